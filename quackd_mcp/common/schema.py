@@ -53,6 +53,8 @@ def problems(error: ValidationError) -> Iterator[tuple[KeyPath, str]]:
             yield path, str(cause)
         elif found["type"] == "missing":
             yield path, "required, but missing"
+        elif found["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            yield path, "unknown key"
         elif found["type"] == "literal_error" and isinstance(given, str):
             options = [word.strip("'") for word in context["expected"].replace(" or ", ", ").split(", ")]
             yield path, f"'{clip(given, 60)}' is not valid; {near_miss(given, options)}"

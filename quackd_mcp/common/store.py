@@ -1,20 +1,36 @@
 """The one store: a versioned JSON file under the home, safe against kills and other processes."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.files import replace_text
 from quackd_mcp.common.folders import home
+from quackd_mcp.common.schema import Closed, explain
+from quackd_mcp.common.text import clip
 
 T = TypeVar("T", bound=BaseModel)
 
 _LOCK_WAIT_S = 10
+
+
+class _File(Closed):
+    version: int
+    data: Any
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key '{clip(key, 60)}' is given twice")
+    return found
 
 
 class Store(Generic[T]):
@@ -29,25 +45,40 @@ class Store(Generic[T]):
     def path(self) -> Path:
         return home() / "store" / f"{self._name}.json"
 
-    def read(self) -> T:
+    def stamp(self) -> object:
+        """A value that changes whenever the file does, and is much cheaper than reading it."""
         try:
-            stored = json.loads(self.path.read_bytes())
-            if stored["version"] != self._version:
+            stat = self.path.stat()
+        except OSError as error:
+            return error.errno
+        return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+    def read(self) -> T:
+        """An unknown or repeated key is an error at any depth, because ignoring it could drop a safety rule."""
+        try:
+            stored = json.loads(self.path.read_bytes(), object_pairs_hook=_without_repeats)
+            if isinstance(stored, dict) and stored.get("version", self._version) != self._version:
                 raise QuackdError(
                     f"{self.path} has format {stored['version']}, and this release reads {self._version}; "
                     "upgrade quackd-mcp. The file was left as it is"
                 )
-            return self._model.model_validate(stored["data"])
+            return self._model.model_validate(_File.model_validate(stored).data, extra="forbid")
         except FileNotFoundError:
             return self._model()
         except OSError as error:
             raise QuackdError(f"cannot read {self.path}: {error.strerror}") from None
-        except (ValueError, KeyError, TypeError):
-            raise QuackdError(f"{self.path} is damaged and was left as it is; mend it or move it away") from None
+        except (ValueError, TypeError, RecursionError) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise QuackdError(
+                f"{self.path} is damaged ({cause}) and was left as it is; mend it or move it away"
+            ) from None
 
     @contextmanager
     def update(self) -> Iterator[T]:
-        """Read, let the caller change it, and write, under one lock. An exception writes nothing."""
+        """Read, let the caller change it, and write, under one lock. An exception writes nothing.
+
+        It can wait seconds for another process, so never call it on an event loop.
+        """
         from filelock import FileLock
 
         try:

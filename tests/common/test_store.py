@@ -24,6 +24,7 @@ for _ in range(int(sys.argv[1])):
 
 class Tally(BaseModel):
     count: int = 0
+    padding: str = ""
 
 
 def writer(updates):
@@ -46,7 +47,17 @@ def test_a_kill_among_writes_leaves_the_store_readable_and_unlocked():
             assert tally.count >= last
 
 
-@pytest.mark.parametrize(("text", "cause"), [("{", "damaged"), ('{"version": 2, "data": {}}', "format 2")])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "damaged"),
+        ('{"version": 2, "data": {}}', "format 2"),
+        ('{"version": 1, "data": {"Count": 1}}', "Count: unknown key"),
+        ('{"version": 1, "data": {}, "count": 1}', "count: unknown key"),
+        ('{"version": 1, "data": {"count": 1, "count": 0}}', "'count' is given twice"),
+        pytest.param("[" * 100_000, "damaged", id="nested"),
+    ],
+)
 def test_a_store_that_cannot_be_read_is_never_written_over(text, cause):
     store = Store("tally", Tally)
     store.path.parent.mkdir(parents=True)

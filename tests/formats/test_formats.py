@@ -1,6 +1,7 @@
 """Files that a release wrote, which every later release must open whole. Add to them; never edit them."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from quackd_mcp.bodies.lerobot.frame import profile_store
 from quackd_mcp.bodies.lerobot.motion.saved import KEEP_OUTS, repertoire_store
 from quackd_mcp.bodies.lerobot.sight.calibration import camera_store
 from quackd_mcp.cli import robots
+from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.executor.notes import Notes
 from quackd_mcp.server import tokens
 from tests.support.commands import call, on_asyncio, quackd, stdio_client
@@ -24,12 +26,25 @@ def stored(home):
     shutil.copytree(V1 / "store", home / "store")
 
 
-def test_every_store_reads_back_all_that_was_written(home):
+@pytest.fixture
+def stores(stored):
     arm = [profile_store("bench"), repertoire_store("bench"), camera_store("bench"), KEEP_OUTS]
-    stores = [tokens.STORE, robots.STORE, Notes("bench").store, *arm, *shelf()]
+    return [tokens.STORE, robots.STORE, Notes("bench").store, *arm, *shelf()]
+
+
+def test_every_store_reads_back_all_that_was_written(home, stores):
     assert {store.path for store in stores} == set((home / "store").rglob("*.json"))
     for store in stores:
         assert store.read().model_dump(mode="json", exclude_unset=True) == json.loads(store.path.read_bytes())["data"]
+
+
+def test_every_store_names_an_unknown_key_at_any_depth(stores):
+    for store in stores:
+        text = store.path.read_text()
+        for brace in re.finditer(r'\{(?=\s*")', text):
+            store.path.write_text(f'{text[: brace.end()]}"Boxes": [], {text[brace.end() :]}')
+            with pytest.raises(QuackdError, match=r"is damaged \(.*Boxes"):
+                store.read()
 
 
 @on_asyncio
