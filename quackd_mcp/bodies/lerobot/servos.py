@@ -75,7 +75,7 @@ class Servos(ABC):
 
     @abstractmethod
     def release(self) -> None:
-        """Switch torque off."""
+        """Switch torque off, and then take back the caps that `enable` set."""
 
     def reachable(self) -> bool:
         """Whether `release` could get through, even while reads fail."""

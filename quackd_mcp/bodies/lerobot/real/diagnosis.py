@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from quackd_mcp.bodies.lerobot.real import registers as reg
 from quackd_mcp.bodies.lerobot.real.bus import Replies
-from quackd_mcp.bodies.lerobot.real.calibration import RECALIBRATE
+from quackd_mcp.bodies.lerobot.real.calibration import DEG_PER_TICK, RECALIBRATE, Calibration
 from quackd_mcp.bodies.lerobot.servos import JOINTS
 
 SET_UP = "LeRobot's motor set-up, `lerobot-setup-motors --robot.type=so101_follower --robot.port=PORT`"
+# Apart from wrist_roll, the joint that turns furthest is shoulder_pan, at about 240 degrees.
+_MOST_SWEEP_DEG = 300
 
 
 def absentees(replies: Replies, ids: Sequence[int], first_contact: bool) -> str | None:
@@ -33,6 +35,17 @@ def mismatch(differences: list[str]) -> str | None:
         f"the calibration file is not the one in these servos: {'; '.join(differences)}. "
         f"Give this arm's own file, or run `{RECALIBRATE}`"
     )
+
+
+def bad_ranges(calibration: Calibration) -> Iterator[str]:
+    """LeRobot saves a sweep across the encoder's zero as nearly a whole turn, whose middle is not the joint's zero."""
+    for name, motor in zip(JOINTS, calibration.motors, strict=True):
+        if name != "wrist_roll" and (motor.range_max - motor.range_min) * DEG_PER_TICK > _MOST_SWEEP_DEG:
+            yield (
+                f"{name} is calibrated from {motor.range_min} to {motor.range_max}, further than it can turn: the "
+                "sweep crossed its encoder's zero, so its readings are wrong. Put every joint at the middle of its "
+                f"travel, cycle the arm's power, and run `{RECALIBRATE}`"
+            )
 
 
 def bad_settings(name: str, stored: bytes) -> Iterator[str]:

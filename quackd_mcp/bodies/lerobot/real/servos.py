@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from quackd_mcp.bodies.lerobot.real import diagnosis
 from quackd_mcp.bodies.lerobot.real import registers as reg
@@ -10,6 +11,8 @@ from quackd_mcp.bodies.lerobot.real.calibration import DEG_PER_TICK, Calibration
 from quackd_mcp.bodies.lerobot.real.survey import survey
 from quackd_mcp.bodies.lerobot.servos import GRIPPER, JOINTS, Pose, ServoFault, Servos, Telemetry, clamp
 from quackd_mcp.bodies.seam import Outcome, Setup
+
+log = logging.getLogger(__name__)
 
 # LeRobot's settings. Goals are already ramped, and half torque keeps the gripper from burning out.
 _ACCELERATION = 254
@@ -35,6 +38,7 @@ class RealServos(Servos):
         self._stored: list[bytes] = []
         self._trusted: dict[int, int] = {}
         self._volts_were_bad = True
+        self._capped = False
 
     def open(self) -> None:
         try:
@@ -69,6 +73,7 @@ class RealServos(Servos):
 
     def enable(self, goal: Pose, speed: Pose) -> None:
         """Each step is read back before the next, since a lost one would let the arm jump to an old goal."""
+        self._capped = True
         self._set(reg.SPEED_CAP, self._caps(speed))
         # Not read back: it is no safeguard, and a servo may cut it to a ceiling of its own.
         self._bus.write(reg.ACCELERATION, dict.fromkeys(self._ids, reg.ACCELERATION.pack(_ACCELERATION)))
@@ -78,7 +83,10 @@ class RealServos(Servos):
         self._set(reg.TORQUE, [1] * 6)
 
     def release(self) -> None:
-        self._set(reg.TORQUE, [0] * 6)
+        try:
+            self._set(reg.TORQUE, [0] * 6)
+        finally:
+            self._clear_caps()
 
     def reachable(self) -> bool:
         try:
@@ -90,7 +98,31 @@ class RealServos(Servos):
         return survey(self._bus, self._calibration)
 
     def close(self) -> None:
+        if self._capped:
+            with suppress(ServoFault):
+                self._clear_caps()
         self._bus.close()
+
+    def _clear_caps(self) -> None:
+        """Give each limp servo its power-up caps. LeRobot writes neither register, and would run under ours.
+
+        A servo with torque keeps them. No goal is sent, since that can switch torque on, and torque off goes last.
+        """
+        for tries_left in range(_TRIES, -1, -1):
+            memories = self._bus.read(reg.MAX_TORQUE.address, reg.TORQUE_CAP.end, self._ids).memories
+            capped = {
+                servo: reg.SPEED_CAP.pack(0) + reg.TORQUE_CAP.pack(reg.MAX_TORQUE.of(memory))
+                for servo, memory in memories.items()
+                if not reg.TORQUE.of(memory)
+                and (reg.SPEED_CAP.of(memory) or reg.TORQUE_CAP.of(memory) != reg.MAX_TORQUE.of(memory))
+            }
+            if not capped:
+                return
+            if tries_left:
+                self._bus.write(reg.SPEED_CAP, capped)
+                self._bus.write(reg.TORQUE, dict.fromkeys(capped, reg.TORQUE.pack(0)))
+        names = ", ".join(name for name, servo in zip(JOINTS, self._ids, strict=True) if servo in capped)
+        log.warning("arm: %s kept a speed or torque cap; cycle the arm's power before using LeRobot", names)
 
     def _read(self, start: int, end: int, *, linger: bool = False) -> Replies:
         replies = self._bus.read(start, end, self._ids, linger=linger)
@@ -123,6 +155,7 @@ class RealServos(Servos):
         return [int(max(value, reg.COARSE_STEP) / step) for value, step in zip(ticks, steps, strict=True)]
 
     def _unfit(self, live: list[bytes]) -> Iterator[str]:
+        yield from diagnosis.bad_ranges(self._calibration)
         servos = list(zip(JOINTS, self._stored, live, strict=True))
         volts = next(filter(None, (diagnosis.bad_volts(*servo) for servo in servos)), None)
         # One low figure is a dip as the motors start.
@@ -164,5 +197,5 @@ class NoPort(Servos):
 def make(setup: Setup) -> Servos:
     if setup.options.address:
         return RealServos(setup.options.address, load(locate(setup.options.calibration)))
-    logging.getLogger(__name__).warning(NO_ADDRESS)
+    log.warning(NO_ADDRESS)
     return NoPort()

@@ -28,6 +28,7 @@ def survey(bus: Bus, calibration: Calibration | None, *known: str) -> Outcome:
     ids = calibration.ids if calibration else [1, 2, 3, 4, 5, 6]
     replies = bus.read(0, reg.ALARMS.end, ids, linger=True)
     problems = [*known, diagnosis.absentees(replies, ids, first_contact=True)]
+    problems += diagnosis.bad_ranges(calibration) if calibration else ()
     rows, notes = [], []
     for joint, (name, servo) in enumerate(zip(JOINTS, ids, strict=True)):
         if memory := replies.memories.get(servo):

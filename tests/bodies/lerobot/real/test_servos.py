@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 
 from quackd_mcp.bodies.lerobot.body import ArmBody
 from quackd_mcp.bodies.lerobot.real import registers as reg
+from quackd_mcp.bodies.lerobot.real.calibration import load
 from quackd_mcp.bodies.lerobot.real.servos import RealServos
 from quackd_mcp.bodies.lerobot.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.bodies.seam import Refused, Setup
 from quackd_mcp.common.schema import explain
 from tests.support.arm import limp, on_the_bus, rigged, written
-from tests.support.commands import on_asyncio
+from tests.support.commands import SAMPLES, needs_samples, on_asyncio
 
 pytestmark = on_asyncio
 TICKS_A_DEGREE = 4095 / 360
@@ -317,3 +318,59 @@ def test_any_registers_are_read_as_figures_or_as_a_named_fault(tmp_path, anyio_b
             assert seen.unfit or 0 <= bus.calibration.ticks(2, seen.position[2]) < reg.TURN
             assert seen.position[1] == pytest.approx(-90, abs=0.1)
             assert not seen.unfit or any("elbow_flex" in each for each in servos.inspect().data["problems"])
+
+
+@pytest.mark.parametrize("joint", ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "gripper"])
+@pytest.mark.parametrize(("low", "high"), [(0, 4095), (130, 3940)])
+async def test_a_joint_calibrated_across_its_encoders_zero_is_refused_by_name_and_can_go_limp(
+    tmp_path, joint, low, high
+):
+    async with on_the_bus(tmp_path, calibration=edited(joint, range_min=low, range_max=high)) as rig:
+        said = f"{joint} is calibrated from {low} to {high}"
+        checked = await rig.care.check({})
+        assert not checked.ok and said in checked.data["problems"][0]
+        assert said in await refusal(rig) and said in await refusal(rig, gripper=100)
+        for servo in rig.bus.servos:
+            servo[reg.TORQUE] = 1
+        assert (await rig.care.release({"supported": True})).ok and limp(rig.bus)
+
+
+@needs_samples
+@pytest.mark.parametrize("name", ["arm-a", "arm-b"])
+async def test_real_arms_calibrations_pass_the_check(tmp_path, name):
+    async with on_the_bus(tmp_path, calibration=load(SAMPLES / "calibrations" / f"{name}.json")) as rig:
+        assert (await rig.care.check({})).ok and (await rig.move(shoulder_pan=5)).ok
+
+
+def caps(bus):
+    return [(servo[reg.SPEED_CAP], servo[reg.TORQUE_CAP]) for servo in bus.servos]
+
+
+@pytest.mark.parametrize("goal_enables_torque", [False, True])
+async def test_parking_takes_our_caps_out_of_the_servos_without_waking_them(tmp_path, goal_enables_torque):
+    async with on_the_bus(tmp_path, max_speed=30) as rig:
+        for servo in rig.bus.servos:
+            servo.goal_enables_torque = goal_enables_torque
+        at_power_up = caps(rig.bus)
+        await rig.care.set_rest({})
+        await rig.move(shoulder_pan=10)
+        assert (await rig.care.park({})).ok and limp(rig.bus) and caps(rig.bus) == at_power_up
+        writes = [write for write in rig.bus.writes if write.servo == 1]
+        after = writes[[write.value(reg.TORQUE) for write in writes].index(0) :]
+        assert all(write.value(reg.GOAL) is None for write in after) and after[-1].value(reg.TORQUE) == 0
+        assert not any(write.value(reg.SPEED_CAP) == 0 for write in writes[: -len(after)])
+        assert (await rig.move(shoulder_pan=5)).ok and rig.bus.servos[0][reg.SPEED_CAP] == 341
+
+
+async def test_a_servo_that_keeps_its_torque_keeps_its_cap_and_the_others_lose_theirs(rig):
+    await rig.move(shoulder_pan=5)
+    rig.bus.servos[0].pinned[reg.TORQUE], rig.bus.servos[1].silent = 1, True
+    assert not (await rig.care.release({"supported": True})).ok
+    assert [speed for speed, _ in caps(rig.bus)] == [1023, 1023, 0, 0, 0, 0]
+
+
+async def test_a_power_up_that_failed_leaves_no_cap_behind(rig):
+    rig.bus.servos[2].pinned[reg.GOAL] = 0
+    assert not (await rig.move(shoulder_pan=5)).ok
+    await rig.arm.close()
+    assert limp(rig.bus) and set(caps(rig.bus)) == {(0, 1000)}
