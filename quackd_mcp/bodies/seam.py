@@ -5,7 +5,7 @@ The executor supplies `report_state` from `Body.read`, and `stop` from `Body.hal
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -13,13 +13,20 @@ from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.options import RobotOptions
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.datasheet import Datasheet
-from quackd_mcp.contract.verbs import VerbClass
+from quackd_mcp.contract.verbs import GRIP, VerbClass
 
 A = TypeVar("A", bound=Args)
 
 
 class Refused(QuackdError):
     """Raised by a verb before it has sent anything. The client sees the gate `precondition`."""
+
+
+@dataclass
+class Interlock:
+    """Only the executor sets it. A driver checks it before it sends goals, so that no code can go round the gates."""
+
+    motion_allowed: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Setup:
     name: str
     """What this robot's stored data is filed under: its saved name, else its spec. Safe as a file name."""
     options: RobotOptions = field(default_factory=RobotOptions)
+    interlock: Interlock = field(default_factory=Interlock, compare=False)
 
     @property
     def backend(self) -> str:
@@ -79,6 +87,14 @@ class Call(Protocol):
     def policy_s(self) -> float:
         """How long a verb with `uses_policy` may run: what is left of the total, and for an `instruction` a segment."""
 
+    @property
+    def limit_s(self) -> float:
+        """How long the call may run before the executor ends it. A chat host's calls get less than `timeout_s`."""
+
+    @property
+    def plan(self) -> Any:
+        """What `Verb.plan` returned. Nothing has moved since."""
+
 
 @dataclass(frozen=True)
 class Verb(Generic[A]):
@@ -100,6 +116,18 @@ class Verb(Generic[A]):
     """Whether the task's `policy` binds it. Its time is then charged, and its `instruction` checked."""
     nests: Callable[[A], str] | None = None
     """The verb that it will run through `Call.nested`, so that a refusal or a confirmation comes before any motion."""
+    plan: Callable[[A], Awaitable[Any]] | None = None
+    """A precondition that is too slow for `check`. It moves nothing, and raises `Refused` or returns `Call.plan`."""
+    effects: Collection[str] = ()
+    """`ARM_MOTION` if it can move an arm's joints. `grips` implies `GRIP`."""
+    effects_of: Callable[[A], Collection[str]] | None = None
+    """The effects of one call, for a verb whose calls do not all have every one of `effects`."""
+
+    def does(self, args: A | None = None) -> set[str]:
+        """The effects of a call or, with no arguments, of any call."""
+        if args is not None and self.effects_of:
+            return set(self.effects_of(args))
+        return {*self.effects, *([GRIP] if self.grips and not self.nests else [])}
 
 
 @dataclass(frozen=True)
@@ -109,6 +137,8 @@ class Command:
     run: Callable[[Mapping[str, Any]], Awaitable[Outcome]]
     moves: bool = False
     """If so it runs as the one motion: refused while busy, ended by any stop."""
+    lets_go: bool = False
+    """Whether all that it does is switch torque off. It then gets no leave to send goals, and works after any fault."""
 
 
 class Body(ABC):
@@ -141,8 +171,22 @@ class Body(ABC):
         """Background work, such as loading a simulator. It starts once the tool list is out, and is cancelled last."""
 
     async def finish(self) -> str | None:
-        """A task or a connection has ended normally. Park if that is safe, and say what was done."""
+        """A task has ended, and the gates allow parking. Park if that is safe, and say what was done."""
         return None
+
+    def at_rest(self) -> bool:
+        """Whether `finish` would move nothing, going by the last reading. It never blocks or raises."""
+        return False
+
+    @property
+    def overheated(self) -> bool:
+        """Whether heat alone cut the last motion short. It is the one failure after which an ending may park."""
+        return False
+
+    @property
+    def identity(self) -> str:
+        """Tells one physical robot from another, under whatever name it is served."""
+        return f"{self.setup.spec} {self.setup.options.address}"
 
     async def close(self) -> str | None:
         """The server is exiting, and `halt` has been called. Return what the operator should be told."""

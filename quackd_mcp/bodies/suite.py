@@ -24,7 +24,8 @@ _JPEG = b"\xff\xd8"
 
 
 class _Caller:
-    policy_s = 0.0
+    policy_s, limit_s = 0.0, float("inf")
+    plan: Any = None
 
     def __init__(self) -> None:
         self.under_way = anyio.Event()
@@ -54,6 +55,7 @@ def _on_a_body(test: Callable[["BodySuite", Body], Awaitable[None]]) -> Callable
             "the suite moves the robot; set hardware_is_safe to allow it"
         )
         failure = None
+        body.setup.interlock.motion_allowed = True
         async with anyio.create_task_group() as group:
             group.start_soon(body.run)
             try:
@@ -92,6 +94,7 @@ class BodySuite:
         args = verb.args.model_validate(self.move[1])
         objection = verb.check and verb.check(args, await body.read())
         assert not objection, f"{verb.name} was refused: {objection}"
+        caller.plan = await verb.plan(args) if verb.plan else None
         return await verb.run(args, caller)
 
     async def _changes(self, body: Body, during: Callable[[], Awaitable[object]]) -> bool:

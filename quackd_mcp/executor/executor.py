@@ -100,11 +100,13 @@ class Executor:
         call_id: str | None,
         report: Report | None,
         stops: int | None,
+        ready: Running | None = None,
     ) -> Ending:
+        """A verb that plans passes the gates twice: before its planning, and with its plan `ready`."""
         floor = self.floor
         if name == "stop":
             return await self._stop(client)
-        stops = floor.stops if stops is None else stops
+        stops, motions = floor.stops if stops is None else stops, floor.motions
         reading = await read(floor.body)
         await checkpoint_if_cancelled()
         if ran := self._ran.get((client.id, call_id or "")):
@@ -127,10 +129,17 @@ class Executor:
         args = gates.admit(standing, verb, arguments)
         if isinstance(args, Refusal):
             return self._charged(client, verb, Ending.of(args))
+        running = ready if ready and floor.motions == motions else Running(floor, client, verb, args)
+        if verb.plan and running is not ready:
+            motions, planned = floor.motions, await running.planned()
+            fresh = floor.motions == motions
+            if isinstance(planned, Refusal) and fresh:
+                return self._charged(client, verb, Ending.of(planned))
+            ready = planned if fresh and isinstance(planned, Running) else None
+            return await self._dispatch(client, name, arguments, call_id, report, stops, ready)
         if ending := self._last_gates(client, standing, verb, args):
             return self._charged(client, verb, ending)
         tasks = self._step(client)
-        running = Running(floor, client, verb, args)
         ending = await (self._move(running, call_id, report) if gates.acts(verb) else running.look())
         if ending.gate != "stopped":
             for task in tasks:

@@ -59,7 +59,7 @@ class Floor:
         self.motion: Motion | None = None
         self.in_use = False
         """Whether any client has made a call. Some hosts start a spare server that never gets one."""
-        self.stops = 0
+        self.stops = self.motions = 0
         self.must_hold = False
         """Whether things last ended badly, so that nothing parks by itself. A motion that runs to its end clears it."""
         self.approvals = Approvals()

@@ -7,7 +7,7 @@ from dataclasses import replace
 import anyio
 
 from quackd_mcp.bodies.seam import Body, Outcome
-from quackd_mcp.executor.lease import Client
+from quackd_mcp.executor.lease import OPERATOR, Client
 from quackd_mcp.executor.reply import Ending, attempt
 
 Report = Callable[[float, str], Awaitable[None]]
@@ -19,6 +19,10 @@ SETTLE_LIMIT_S = 2.0
 STALL_LIMIT_S = 5.0
 _REPORT_EVERY_S = 0.1
 _WATCH_EVERY_S = 0.02
+
+
+def time_limit_s(client: Client, timeout_s: float) -> float:
+    return timeout_s if client.heartbeats or client is OPERATOR else min(timeout_s, HOST_LIMIT_S)
 
 
 async def settle(body: Body) -> Ending:
@@ -50,6 +54,7 @@ class Motion:
     def end(self, why: str) -> None:
         if self._ended_by is None and not self.over.is_set():
             self._ended_by = why
+            self._body.setup.interlock.motion_allowed = False
             self._body.halt()
             self._scope.cancel()
 
@@ -100,7 +105,7 @@ class Motion:
         return self._ending
 
     async def _watch(self, timeout_s: float, silent: Callable[[], bool]) -> None:
-        limit_s = timeout_s if self.client.heartbeats else min(timeout_s, HOST_LIMIT_S)
+        limit_s = time_limit_s(self.client, timeout_s)
         with anyio.move_on_after(limit_s):
             # Silence must be seen twice, so that heartbeats which queued while this process stalled are read first.
             suspected = False

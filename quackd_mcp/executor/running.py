@@ -7,13 +7,14 @@ from typing import Any
 import anyio
 
 from quackd_mcp.bodies.seam import Body, Outcome, Reading, Verb
+from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import canonical
 from quackd_mcp.executor import gates
 from quackd_mcp.executor.floor import Floor
 from quackd_mcp.executor.gates import Refusal
 from quackd_mcp.executor.lease import OPERATOR, Client
-from quackd_mcp.executor.motion import Motion, Report
+from quackd_mcp.executor.motion import Motion, Report, time_limit_s
 from quackd_mcp.executor.reply import Ending, attempt, explained
 
 READ_LIMIT_S = 30.0
@@ -37,6 +38,8 @@ async def move(
     """Run `work` as the one motion. There must be no await between the `busy` gate and this."""
     client = motion.client
     floor.motion = motion
+    floor.motions += 1
+    floor.body.setup.interlock.motion_allowed = True
     if client is not OPERATOR:
         floor.take_lease(client)
 
@@ -49,6 +52,7 @@ async def move(
         return ending
     finally:
         floor.motion = None
+        floor.body.setup.interlock.motion_allowed = False
         floor.must_hold = ending is None or ending.gate == "stopped" or silent()
         motion.over.set()
         if floor.lease.taken_by(client) and not client.heartbeats:
@@ -76,6 +80,21 @@ class Running:
     args: Args
     motion: Motion | None = None
     policy_s: float = 0.0
+    plan: Any = None
+
+    @property
+    def limit_s(self) -> float:
+        return time_limit_s(self.client, self.verb.timeout_s)
+
+    async def planned(self) -> "Running | Refusal":
+        if self.verb.plan is None:
+            return replace(self, plan=None)
+        with anyio.move_on_after(READ_LIMIT_S):
+            try:
+                return replace(self, plan=await self.verb.plan(self.args))
+            except QuackdError as refused:
+                return Refusal("precondition", str(refused))
+        return Refusal("precondition", f"No plan for {self.verb.name} was found within {READ_LIMIT_S:g} s.")
 
     def progress(self, fraction: float, message: str) -> None:
         if self.motion:
@@ -102,6 +121,7 @@ class Running:
 
     async def nested(self, verb: str, arguments: Mapping[str, Any]) -> Outcome:
         inner = self._admit(canonical(verb), arguments, await read(self.floor.body))
+        inner = inner if isinstance(inner, Refusal) else await inner.planned()
         ending = Ending.of(inner) if isinstance(inner, Refusal) else await attempt(inner.run, self.floor.body.halt)
         self.floor.journal.call(self.client.name, verb, arguments, ending.gate, ending.summary, within=self.verb.name)
         return ending.outcome()

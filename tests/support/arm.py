@@ -11,7 +11,7 @@ from quackd_mcp.bodies.lerobot.real import registers as reg
 from quackd_mcp.bodies.lerobot.real.servos import RealServos
 from quackd_mcp.bodies.lerobot.servos import JOINTS
 from quackd_mcp.bodies.lerobot.virtual.bus import SYNC_READ, VirtualBus, example_calibration
-from quackd_mcp.bodies.seam import Setup
+from quackd_mcp.bodies.seam import Interlock, Setup
 from quackd_mcp.common.options import RobotOptions
 
 
@@ -20,7 +20,7 @@ class Rig:
 
     def __init__(self, servos, **options):
         servos.virtual_time = True
-        self.arm = Arm(servos, Setup("lerobot:test", "test", RobotOptions(**options)))
+        self.arm = Arm(servos, Setup("lerobot:test", "test", RobotOptions(**options), Interlock(True)))
         self.care = Care(self.arm, hardware=isinstance(servos, RealServos))
         self.goals = []
         self._waiting = []

@@ -22,6 +22,7 @@ from quackd_mcp.common.errors import UsageError
 T = TypeVar("T")
 Progress = Callable[[float], None]
 
+ALL = range(len(JOINTS))
 FRESH_S = 0.1
 LOWEST_SPEED = 1.0
 _PATIENCE_S, _LOADING_S = 1, 30
@@ -58,7 +59,10 @@ class Arm:
         self.check_path: Callable[[Sequence[Pose]], Awaitable[None]] | None = None
         """Awaited before every motion with its whole poses, the start first. It raises `Refused` to forbid it."""
         self._controller = Controller(servos, self.speed)
+        self._interlock = setup.interlock
         self._halts = 0
+        self.overheated = False
+        """Whether heat alone cut the last motion short."""
         self.driven = False
         """Whether this process has ever set it moving."""
 
@@ -119,16 +123,20 @@ class Arm:
         """
         halts, now = self._halts, await self.look()
         poses = moves.filled(now.aim, targets)
-        if refusal := _out_of_range(poses, self.frame.limits) if parking else self.objection(targets, now):
+        if parking:
+            refusal = _out_of_range(poses, self.frame.limits) or now.health.objection(now.seen, ALL, parking=True)
+        else:
+            refusal = self.objection(targets, now)
+        if refusal:
             raise Refused(refusal)
         if self.check_path and targets:
             await self.check_path(poses)
         shortest = shortest_s(length(poses), self.speed)
         planned_s = shortest_s(length(poses), self.speed / 2) if duration_s is None else max(duration_s, shortest)
         # A rest pose lies at the servos' limits, where there is no room to trim out sag.
-        strained, within = ((), MOST_TRIM) if parking else (_strained(targets, now), moves.ARRIVED)
+        strained, within = (ALL, MOST_TRIM) if parking else (_strained(targets, now), moves.ARRIVED)
         job = Job(partial(moves.follow, targets=targets, duration_s=planned_s, within=within), strained=strained)
-        job.stop = halts != self._halts
+        job.stop, job.parking = halts != self._halts, parking
         started_s, stretched = self.now_s, bool(duration_s and shortest > duration_s)
         trouble = await self._run(job, progress)
         return Moved(trouble, self.snapshot or now, planned_s, stretched, self.now_s - started_s)
@@ -182,11 +190,14 @@ class Arm:
             await to_thread.run_sync(self._controller.close)
 
     async def _run(self, job: Job, progress: Progress | None = None) -> str | None:
+        if job.powered and not self._interlock.motion_allowed:
+            return STOPPED
         self.driven |= job.powered
         self._controller.submit(job)
         try:
             return await _awaited(job.ended, progress and (lambda: progress(job.progress)))
         finally:
+            self.overheated = job.overheated if job.powered else self.overheated
             if not job.ended.done():
                 self._controller.halt(job)
 

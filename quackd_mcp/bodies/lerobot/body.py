@@ -71,6 +71,17 @@ class ArmBody(Body):
     async def finish(self) -> str | None:
         return await self.care.finish()
 
+    def at_rest(self) -> bool:
+        return self.care.at_rest()
+
+    @property
+    def overheated(self) -> bool:
+        return self.arm.overheated
+
+    @property
+    def identity(self) -> str:
+        return self.arm.key
+
     async def close(self) -> str | None:
         if self.policy:
             self.policy.process.close()

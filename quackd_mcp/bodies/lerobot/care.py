@@ -1,9 +1,10 @@
 """Parking, going limp and taking hold: what happens at an ending, and what only the operator may ask for."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from quackd_mcp.bodies.lerobot.arm import Arm
+from quackd_mcp.bodies.lerobot.arm import ALL, Arm
 from quackd_mcp.bodies.lerobot.controller import Snapshot
 from quackd_mcp.bodies.lerobot.drive import MOST_TRIM, NOISE
 from quackd_mcp.bodies.lerobot.reading import by_name, in_words
@@ -24,6 +25,11 @@ async def _directly(pose: Pose) -> list[Pose]:
     return [pose]
 
 
+def _distrusted(now: Snapshot) -> str | None:
+    """Why the arm may be neither driven to its rest nor believed to be there."""
+    return now.health.objection(now.seen, ALL, parking=True)
+
+
 class Care:
     def __init__(self, arm: Arm, hardware: bool) -> None:
         self._arm, self._hardware = arm, hardware
@@ -34,7 +40,7 @@ class Care:
             "check": Command(self.check),
             "set-rest": Command(self.set_rest),
             "park": Command(self.park, moves=True),
-            "release": Command(self.release, moves=True),
+            "release": Command(self.release, moves=True, lets_go=True),
             "hold": Command(self.hold, moves=True),
         }
 
@@ -69,6 +75,8 @@ class Care:
             raise Refused(NO_REST)
         if now.holding:
             raise Refused("the gripper is holding something, so it was not parked")
+        if alarm := _distrusted(now):
+            raise Refused(alarm)
         if not self._at_rest(now):
             moved = await self._arm.follow(await self.way_to(rest), parking=True)
             if moved.trouble:
@@ -128,6 +136,11 @@ class Care:
         finally:
             await self._arm.close()
 
+    def at_rest(self) -> bool:
+        with suppress(QuackdError):
+            return bool((now := self._arm.snapshot) and self._at_rest(now))
+        return False
+
     def _at_rest(self, now: Snapshot) -> bool:
         """Between the saved pose and the nearest that the servos reach, give or take sag."""
         saved, reached = self._arm.profile.read().rest, self.rest()
@@ -139,6 +152,8 @@ class Care:
     def _risk_of_falling(self, now: Snapshot) -> str | None:
         if not any(now.seen.torque):
             return None
+        if alarm := _distrusted(now):
+            return f"the arm may fall, since {alarm}"
         if not self._at_rest(now):
             return "the arm is not at a saved rest pose, so it will fall"
         return "the gripper will drop what it holds" if now.holding else None

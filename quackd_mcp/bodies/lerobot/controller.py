@@ -52,6 +52,9 @@ class Job:
     """False for one that only watches."""
     strained: Collection[int] = ()
     """The joints whose heat or alarm ends it."""
+    parking: bool = False
+    overheated: bool = False
+    """Set if heat, and nothing else, ended it."""
     stop: bool = False
     progress: float = 0
     steps: Steps | None = None
@@ -183,7 +186,8 @@ class Controller:
         return ended, trouble
 
     def _powering_up(self, job: Job, drive: Drive, health: Health) -> bool:
-        if objection := health.objection(drive.seen, job.strained):
+        if objection := health.objection(drive.seen, job.strained, parking=job.parking):
+            job.overheated = not health.objection(drive.seen, job.strained, parking=True)
             raise Trouble(objection)
         limp = [name for name, on in zip(JOINTS, drive.seen.torque, strict=True) if not on]
         if limp and job.steps:

@@ -36,17 +36,20 @@ class Health:
             said.append("the servos are unfit to drive")
         return tuple(said)
 
-    def objection(self, seen: Telemetry, strained: Collection[int]) -> str | None:
-        """Why a motion that loads the `strained` joints must not run."""
+    def objection(self, seen: Telemetry, strained: Collection[int], *, parking: bool = False) -> str | None:
+        """Why a motion that loads the `strained` joints must not run. Parking ignores heat, since it cools the arm."""
         if seen.unfit:
             return seen.unfit
         for joint in sorted(strained):
-            if joint in self.hot:
+            if joint in self.hot and not parking:
                 return (
                     f"{JOINTS[joint]} is hot ({seen.heat_c[joint]:.0f} C; the limit is {HOT_C}). Let it cool below "
                     f"{HOT_C - COOLING_C} C; opening the gripper and parking still work"
                 )
-            if alarm := seen.alarms[joint]:
+            if (alarm := seen.alarms[joint]) and not (parking and alarm == "heat"):
                 cure = _CURES.get(alarm, "Open the gripper" if joint == GRIPPER else "Free the joint")
-                return f"{JOINTS[joint]} has its {alarm} alarm set. {cure}; if it stays set, park and cycle the power"
+                return (
+                    f"{JOINTS[joint]} has its {alarm} alarm set. {cure}; if it stays set, support the arm and cycle "
+                    "the power"
+                )
         return None

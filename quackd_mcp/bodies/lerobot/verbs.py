@@ -1,5 +1,6 @@
 """The joint-space verbs: `move_joints` and `gripper`."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field, WrapValidator, create_model, model_validator
@@ -13,6 +14,7 @@ from quackd_mcp.bodies.lerobot.reading import in_words
 from quackd_mcp.bodies.lerobot.servos import GRIPPER, JOINTS, Ranges
 from quackd_mcp.bodies.seam import Call, Outcome, Verb
 from quackd_mcp.common.schema import Args
+from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
 
 OPEN: Target = (None,) * GRIPPER + (100.0,)
 CLOSE: Target = (None,) * GRIPPER + (0.0,)
@@ -71,6 +73,10 @@ def _move_arguments(travel: Ranges) -> type[MoveJoints]:
     return create_model("MoveJoints", __base__=MoveJoints, positions=(positions, ...))
 
 
+def effects_of(targets: Sequence[Target]) -> set[str]:
+    return {GRIP if joint == GRIPPER else ARM_MOTION for joint in named(targets)}
+
+
 def reporting(call: Call, message: str) -> Progress:
     return lambda fraction: call.progress(fraction, message)
 
@@ -115,6 +121,8 @@ def joint_verbs(space: Space) -> list[Verb[Any]]:
             move_joints,
             check=lambda args, _: space.objection([args.positions.target]),
             timeout_s=LONGEST_S + 720 / arm.speed,
+            effects=(ARM_MOTION, GRIP),
+            effects_of=lambda args: effects_of([args.positions.target]),
         ),
         Verb(
             "gripper",

@@ -29,6 +29,7 @@ from quackd_mcp.bodies.lerobot.servos import GRIPPER
 from quackd_mcp.bodies.lerobot.verbs import OPEN, grip_in_words, reporting
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
 from quackd_mcp.common.schema import Args
+from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
 
 if TYPE_CHECKING:
     from quackd_mcp.bodies.lerobot.motion.grasps import Plan
@@ -70,6 +71,9 @@ class Place(Where):
     def here(self) -> bool:
         return self.target is None and self.x is None
 
+    def effects(self) -> list[str]:
+        return [GRIP] if self.here else [GRIP, ARM_MOTION]
+
 
 class _Short(Exception):
     """The arm has moved, and the rest cannot be done."""
@@ -98,9 +102,10 @@ class Hands:
             "Let go of what is held: here, or set down on a target or at x, y, after which the hand rises clear, "
             "and turns aside if it hides the thing from the camera."
         )
+        both: dict[str, Any] = {"timeout_s": timeout_s, "grips": True, "effects": [ARM_MOTION]}
         return [
-            Verb("pick", pick, Pick, self.pick, check=self._can_pick, timeout_s=timeout_s, grips=True),
-            Verb("place", place, Place, self.place, check=self._can_place, timeout_s=timeout_s, grips=True),
+            Verb("pick", pick, Pick, self.pick, check=self._can_pick, **both),
+            Verb("place", place, Place, self.place, check=self._can_place, effects_of=Place.effects, **both),
         ]
 
     async def pick(self, args: Pick, call: Call) -> Outcome:

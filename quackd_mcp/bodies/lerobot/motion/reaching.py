@@ -16,9 +16,10 @@ from quackd_mcp.bodies.lerobot.motion.saved import Step
 from quackd_mcp.bodies.lerobot.motion.space import ALIGN, UNALIGNED_MARGIN_M, Space
 from quackd_mcp.bodies.lerobot.reading import in_words
 from quackd_mcp.bodies.lerobot.servos import GRIPPER, Pose, clamp
-from quackd_mcp.bodies.lerobot.verbs import LONGEST_S, Duration, reporting, timing, within
+from quackd_mcp.bodies.lerobot.verbs import LONGEST_S, Duration, effects_of, reporting, timing, within
 from quackd_mcp.bodies.seam import Call, Outcome, Refused, Verb
 from quackd_mcp.common.schema import Args
+from quackd_mcp.contract.verbs import ARM_MOTION
 
 GUIDE = (
     "Prefer move_to, pick and place to angles: metres from the base, x forward, y left, z up; "
@@ -78,6 +79,7 @@ class Reaching:
                 move_to,
                 self.move_to,
                 check=lambda args, _: self._space.why_not(partial(self._path, args)),
+                effects=[ARM_MOTION],
                 timeout_s=move_s,
             ),
             Verb(
@@ -86,6 +88,7 @@ class Reaching:
                 _one_of(GoToPose, "pose", poses),
                 self.go_to_pose,
                 check=lambda args, _: self._space.why_not(partial(self._way, args.pose)),
+                effects=[ARM_MOTION],
                 timeout_s=move_s,
             ),
         ]
@@ -99,6 +102,8 @@ class Reaching:
                     self.perform,
                     check=lambda args, _: self._space.objection(self._targets(self._motions[args.motion])),
                     timeout_s=longest_s,
+                    effects=[ARM_MOTION],
+                    effects_of=lambda args: effects_of(self._targets(self._motions[args.motion])),
                     grips=any(step.gripper is not None for steps in self._motions.values() for step in steps),
                 )
             )

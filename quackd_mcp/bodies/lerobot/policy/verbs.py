@@ -15,7 +15,7 @@ from quackd_mcp.bodies.lerobot.verbs import reporting
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.schema import Args
-from quackd_mcp.contract.verbs import VerbClass
+from quackd_mcp.contract.verbs import ARM_MOTION, VerbClass
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ class Policy:
         self._arm, self._cameras, self._now = arm, cameras, now
         self.process = PolicyProcess(checkpoint_command(given))
         both: dict[str, Any] = {"kind": VerbClass.CONFIRM, "timeout_s": _TIMEOUT_S, "grips": True, "uses_policy": True}
+        both["effects"] = [ARM_MOTION]
         self.verbs: list[Verb[Any]] = [
             Verb(
                 "pick",

@@ -27,7 +27,7 @@ _ASIDE_DEG = 60
 class _Unwatched:
     """The operator's command has no client to report to."""
 
-    policy_s = 0.0
+    policy_s, limit_s, plan = 0.0, math.inf, None
 
     def progress(self, fraction: float, message: str) -> None:
         pass

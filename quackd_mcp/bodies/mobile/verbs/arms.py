@@ -1,6 +1,7 @@
 """Arms, grippers and a lift on a base. Joints run from -100 to 100 over their travel, and grippers from 0 to 100."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, create_model
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, Field, create_model
 from quackd_mcp.bodies.mobile.base import LIFT, TICK_S, Base, Order, clamp
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Verb
 from quackd_mcp.common.schema import Args
-from quackd_mcp.contract.verbs import VerbClass
+from quackd_mcp.contract.verbs import ARM_MOTION, GRIP, VerbClass
 
 ARM = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 SIDES = ("left", "right")
@@ -104,7 +105,8 @@ def move_joints_verb(base: Base, names: Sequence[str], default_s: float, prefix:
         duration_s=(float, Field(default_s, ge=0.2, le=10)),
     )
     about = "Move arm joints: -100 to 100 over each one's travel, not degrees. Nothing checks for collisions."
-    return Verb("move_joints", about, model, move_joints, VerbClass.CONFIRM, check, timeout_s=15)
+    verb = Verb("move_joints", about, model, move_joints, VerbClass.CONFIRM, check, timeout_s=15)
+    return replace(verb, effects=(ARM_MOTION, GRIP))
 
 
 class Sided(Args):
@@ -149,7 +151,7 @@ def home_arms_verb(base: Base) -> Verb[Args]:
         return await _move(base, goals, 2, call) if goals else Outcome(False, "this robot reports no arms")
 
     about = "Move both arms to the middle of every joint's travel. The grippers stay."
-    return Verb("home_arms", about, Args, home_arms, VerbClass.CONFIRM, timeout_s=15)
+    return Verb("home_arms", about, Args, home_arms, VerbClass.CONFIRM, timeout_s=15, effects=[ARM_MOTION])
 
 
 class Lift(Args):

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from quackd_mcp.bodies.registry import make_body
-from quackd_mcp.bodies.seam import Setup
+from quackd_mcp.bodies.seam import Interlock, Setup
 from tests.support.commands import call, on_asyncio, stdio_client
 from tests.support.sim import simulated
 
@@ -38,7 +38,7 @@ async def test_a_pixel_of_the_picture_leads_to_the_thing_or_the_table_that_it_sh
 
 
 async def test_the_drawing_follows_the_arm_and_never_connects_to_it():
-    body = make_body(Setup("lerobot:mock", "mock"))
+    body = make_body(Setup("lerobot:mock", "mock", interlock=Interlock(True)))
     assert await body.drawing() is None
     await body.read()
     before = await body.drawing()

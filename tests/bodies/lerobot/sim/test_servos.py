@@ -6,7 +6,7 @@ import pytest
 from quackd_mcp.bodies.lerobot.arm import Arm
 from quackd_mcp.bodies.lerobot.sim.scene import load_scene
 from quackd_mcp.bodies.lerobot.sim.servos import START, SimServos
-from quackd_mcp.bodies.seam import Setup
+from quackd_mcp.bodies.seam import Interlock, Setup
 from tests.support.sim import AROUND_THE_CUBE
 
 
@@ -20,7 +20,7 @@ def opened(start=START):
 async def test_a_gripped_cube_comes_up_stays_for_a_minute_and_falls_when_let_go():
     servos = SimServos(load_scene(None, None), AROUND_THE_CUBE)
     servos.virtual_time = True
-    arm = Arm(servos, Setup("lerobot:mujoco", "test"))
+    arm = Arm(servos, Setup("lerobot:mujoco", "test", interlock=Interlock(True)))
 
     def height():
         return servos.physics.world.things[0].box.frame.origin[2]
