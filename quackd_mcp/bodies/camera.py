@@ -101,18 +101,19 @@ async def drawn(draw: Sketch) -> bytes:
     return await painted(lambda: jpeg(draw()))
 
 
-async def fitted(encoded: bytes, age_s: float) -> Picture:
-    """A robot's own JPEG or PNG, of any size, as a picture."""
+async def fitted(encoded: bytes, age_s: float, swapped: bool = False) -> Picture:
+    """A robot's own JPEG or PNG, of any size, as a picture. If `swapped`, it came with red and blue exchanged."""
 
     def decode() -> "Image":
-        from PIL.Image import DecompressionBombError, open
+        from PIL.Image import DecompressionBombError, merge, open
 
         try:
             image = open(BytesIO(encoded), formats=("JPEG", "PNG"))
             if image.width * image.height > _MOST_PIXELS:
                 raise QuackdError(f"the camera's frame, {image.width} by {image.height}, is over 40 megapixels")
             image.draft("RGB", MOST_SIZE)
-            return image.convert("RGB")
+            colored = image.convert("RGB")
+            return merge("RGB", colored.split()[::-1]) if swapped else colored
         except (OSError, SyntaxError, ValueError, DecompressionBombError):
             raise QuackdError("the camera sent something that is not a whole JPEG or PNG") from None
 

@@ -10,10 +10,10 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from io import BytesIO
 
+import cv2
+import numpy as np
 import zmq
-from PIL import Image
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
@@ -22,8 +22,13 @@ ARM = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll"
 
 
 def photo(size=(64, 48)):
-    Image.new("RGB", size, "orange").save(file := BytesIO(), "JPEG")
-    return file.getvalue()
+    """Something red, as the RGB array that a LeRobot camera gives by default."""
+    return np.full((size[1], size[0], 3), (220, 30, 30), np.uint8)
+
+
+def encoded(array):
+    """Each maker gives its array to OpenCV as it stands, and OpenCV takes it for BGR."""
+    return cv2.imencode(".jpg", array)[1].tobytes()
 
 
 class Maker:
@@ -182,6 +187,7 @@ class Rosbridge(Maker):
     def __init__(self):
         super().__init__()
         self.topics = {"/odom": "nav_msgs/msg/Odometry", "/cam": "sensor_msgs/msg/CompressedImage"}
+        self.image_format, self.image = "rgb8; jpeg compressed bgr8", photo()[..., ::-1]
         self.services_answer = threading.Event()
         self.services_answer.set()
         self._subscribed = {}
@@ -217,8 +223,9 @@ class Rosbridge(Maker):
             "pose": {"pose": {"position": {"x": self.x, "y": self.y, "z": 0}, "orientation": turn}},
             "twist": {"twist": {"linear": {"x": vx, "y": vy, "z": 0}, "angular": {"x": 0, "y": 0, "z": wz}}},
         }
+        picture = {"format": self.image_format, "data": base64.b64encode(encoded(self.image)).decode()}
         for client, topic in () if self.silent else list(self._subscribed):
-            msg = {"format": "jpeg", "data": base64.b64encode(photo()).decode()} if topic == "/cam" else odometry
+            msg = picture if topic == "/cam" else odometry
             with suppress(ConnectionClosed):
                 client.send(json.dumps({"op": "publish", "topic": topic, "msg": msg}))
 
@@ -279,7 +286,7 @@ class XLeRobot(Maker):
         self.command(action["x.vel"], action["y.vel"], action["theta.vel"] * math.pi / 180)
 
     def report(self, state):
-        frames = {name: base64.b64encode(frame).decode() for name, frame in self.cameras.items()}
+        frames = {name: base64.b64encode(encoded(frame)).decode() for name, frame in self.cameras.items()}
         self._sockets[1].send_string(json.dumps(state | frames), zmq.NOBLOCK)
 
     def drop(self):
@@ -313,7 +320,7 @@ class AlohaMini(XLeRobot):
     def report(self, state):
         identity, *_, token = self._sockets[1].recv_multipart(zmq.NOBLOCK)
         state |= {"lift_axis.height_mm": self.height, "_image_encoding": "jpeg", "_images": list(self.cameras)}
-        frames = [part for name, frame in self.cameras.items() for part in (name.encode(), frame)]
+        frames = [part for name, frame in self.cameras.items() for part in (name.encode(), encoded(frame))]
         self._sockets[1].send_multipart([identity, token, json.dumps(state).encode(), *frames], zmq.NOBLOCK)
 
 

@@ -231,6 +231,30 @@ async def test_a_blocked_arm_fails_and_stops_pushing_while_a_grip_is_kept():
         assert "switch a camera on" in (await cart("observe")).summary
 
 
+async def assert_sees_red(robot, query):
+    async with linked(robot, query) as driver:
+        await driver.must("observe")
+        seen = Image.open(BytesIO(driver.reply.picture.jpeg)).getpixel((5, 5))
+        assert seen == pytest.approx((220, 30, 30), abs=8)
+
+
+@pytest.mark.parametrize("maker", [XLeRobot, AlohaMini])
+@pytest.mark.parametrize(("query", "order"), [("", 1), ("&color_mode=BGR", -1)])
+async def test_red_arrives_as_red_from_a_zeromq_host(maker, query, order):
+    robot = maker()
+    robot.cameras = {"forward": photo()[..., ::order]}
+    await assert_sees_red(robot, query)
+
+
+@pytest.mark.parametrize(
+    ("image_format", "order"), [("jpeg", -1), ("rgb8; jpeg compressed bgr8", -1), ("rgb8; jpeg compressed rgb8", 1)]
+)
+async def test_red_arrives_as_red_in_each_ros_format(image_format, order):
+    robot = Rosbridge()
+    robot.image_format, robot.image = image_format, photo()[..., ::order]
+    await assert_sees_red(robot, "?image=/cam")
+
+
 async def test_the_lift_arrives_or_stops_and_limp_arms_are_found_out():
     robot = AlohaMini()
     robot.cameras = {"wrist_left": photo((32, 32)), "forward": photo((80, 60))}

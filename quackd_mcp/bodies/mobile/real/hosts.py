@@ -10,7 +10,7 @@ from typing import Any
 from quackd_mcp.bodies.extras import need
 from quackd_mcp.bodies.mobile.base import LIFT, Order, Pose, Sense, Twist
 from quackd_mcp.bodies.mobile.real.address import host_of, settings, split
-from quackd_mcp.bodies.mobile.real.link import MOST_BYTES, POLL_S, STALE_S, Link, Wire, number
+from quackd_mcp.bodies.mobile.real.link import MOST_BYTES, POLL_S, STALE_S, EncodedFrame, Link, Wire, number
 from quackd_mcp.common.errors import UsageError
 
 EXAMPLE = "tcp://robot.local:5555"
@@ -22,10 +22,10 @@ class XLeRobotWire(Wire):
 
     asks = False
 
-    def __init__(self, commands: str, observations: str, camera: str) -> None:
+    def __init__(self, commands: str, observations: str, camera: str, swapped: bool) -> None:
         import zmq
 
-        self._camera, self._context = camera, zmq.Context()
+        self._camera, self._swapped, self._context = camera, swapped, zmq.Context()
         # A command is never queued for a host that is away, so none can arrive late.
         self._context.setsockopt(zmq.IMMEDIATE, 1)
         self._context.setsockopt(zmq.SNDTIMEO, int(1000 * STALE_S))
@@ -59,7 +59,7 @@ class XLeRobotWire(Wire):
     def _sense(self, state: dict[str, Any], frames: dict[str, Any]) -> Sense:
         name = self._camera or min(frames, key=lambda name: "wrist" in name or "back" in name, default="")
         if name in frames:
-            self.frame = time.monotonic(), frames[name]
+            self.frame = EncodedFrame(time.monotonic(), frames[name], self._swapped)
         vx, vy, turn = (number(state[key]) for key in _VELOCITIES)
         joints = {key.removesuffix(".pos"): number(value) for key, value in state.items() if key.endswith(".pos")}
         if "lift_axis.height_mm" in state:
@@ -101,12 +101,16 @@ class Host(Link):
     def __init__(self, wire: type[XLeRobotWire], address: str) -> None:
         url = split(address, ("tcp",), EXAMPLE)
         port = url.port or 5555
-        given = settings(url, {"observations": str(port + 1), "camera": ""})
+        given = settings(url, {"observations": str(port + 1), "camera": "", "color_mode": "rgb"})
         if not given["observations"].isdecimal() or not 0 < int(given["observations"]) < 65536:
             raise UsageError("in --address, observations is a port number")
+        if (color_mode := given["color_mode"].lower()) not in ("rgb", "bgr"):
+            raise UsageError("in --address, color_mode is rgb or bgr, as the camera is set on the robot's host")
         need("zmq", "zmq", "this robot needs ZeroMQ")
         at = f"tcp://{host_of(url)}"
-        dial = partial(wire, f"{at}:{port}", f"{at}:{int(given['observations'])}", given["camera"])
+        # Both hosts give the camera's array to cv2.imencode as it is, and LeRobot's cameras default to RGB.
+        swapped = color_mode == "rgb"
+        dial = partial(wire, f"{at}:{port}", f"{at}:{int(given['observations'])}", given["camera"], swapped)
         hint = "Check that the robot's host program is running; it exits on a timer."
         super().__init__(f"{host_of(url)}:{port}", dial, hint)
 

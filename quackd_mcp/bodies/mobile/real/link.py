@@ -8,7 +8,7 @@ from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -31,11 +31,19 @@ _RETRY_S = 0.25
 _LAG_S = 0.08
 
 
+class EncodedFrame(NamedTuple):
+    came_at: float
+    data: bytes | str
+    """A JPEG or PNG, as bytes or base64."""
+    swapped: bool
+    """Whether red and blue are exchanged, as when an RGB array is given to OpenCV's encoder, which expects BGR."""
+
+
 class Wire(ABC):
     """One connection. `receive` and `send` are each called from one thread, and may raise anything."""
 
-    frame: tuple[float, bytes | str] | None = None
-    """When the newest camera frame came, and the frame, as bytes or base64."""
+    frame: EncodedFrame | None = None
+    """The newest from the camera."""
 
     @abstractmethod
     def receive(self) -> Sense | None:
@@ -125,9 +133,9 @@ class Link(Base):
         await self.wait(lambda: self.wire and self.wire.frame, 1)
         if not (frame := self.wire and self.wire.frame):
             raise QuackdError("no frames come; switch a camera on in the robot, and check its name in --address")
-        came, encoded = frame
+        came, data, swapped = frame
         try:
-            return await fitted(b64decode(encoded) if isinstance(encoded, str) else encoded, self.now() - came)
+            return await fitted(b64decode(data) if isinstance(data, str) else data, self.now() - came, swapped)
         except ValueError:
             raise QuackdError("the robot's camera frame is not base64") from None
 

@@ -12,7 +12,7 @@ from anyio import to_thread
 from quackd_mcp.bodies.extras import need
 from quackd_mcp.bodies.mobile.base import Order, Pose, Sense, Twist
 from quackd_mcp.bodies.mobile.real.address import host_of, settings, split
-from quackd_mcp.bodies.mobile.real.link import CONNECT_S, MOST_BYTES, POLL_S, Link, Wire, number
+from quackd_mcp.bodies.mobile.real.link import CONNECT_S, MOST_BYTES, POLL_S, EncodedFrame, Link, Wire, number
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.text import clip
 
@@ -68,11 +68,20 @@ class _Bridge(Wire):
             return None
         topic = message.get("op") == "publish" and message["topic"]
         if topic == self._given["image"]:
-            self.frame = time.monotonic(), message["msg"]["data"]
+            self.frame = EncodedFrame(time.monotonic(), message["msg"]["data"], _swapped(message["msg"]["format"]))
         return _sense(message["msg"]) if topic == self._given["odom"] else None
 
     def close(self) -> None:
         self._closing.close()
+
+
+def _swapped(image_format: str) -> bool:
+    """As compressed_image_transport reads it: "rgb8; jpeg compressed bgr8" names the camera's order, then the array's.
+
+    A bare "jpeg" is BGR. Where a second part does not say BGR, the encoder was given RGB.
+    """
+    _, two_parts, compressed = image_format.partition(";")
+    return bool(two_parts) and "compressed bgr" not in compressed
 
 
 def _sense(odometry: dict[str, Any]) -> Sense:
