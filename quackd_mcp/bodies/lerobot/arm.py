@@ -60,6 +60,7 @@ class Arm:
         """Awaited before every motion with its whole poses, the start first. It raises `Refused` to forbid it."""
         self._controller = Controller(servos, self.speed)
         self._interlock = setup.interlock
+        self.gripper = self._controller.gripper
         self._halts = 0
         self.overheated = False
         """Whether heat alone cut the last motion short."""

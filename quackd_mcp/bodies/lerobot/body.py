@@ -9,6 +9,7 @@ from quackd_mcp.bodies.lerobot import reading, sheet
 from quackd_mcp.bodies.lerobot.arm import Arm
 from quackd_mcp.bodies.lerobot.backends import HARDWARE, make_servos
 from quackd_mcp.bodies.lerobot.care import Care
+from quackd_mcp.bodies.lerobot.gripper_calibration import gripper_commands
 from quackd_mcp.bodies.lerobot.motion import reaching
 from quackd_mcp.bodies.lerobot.motion.hands import Hands
 from quackd_mcp.bodies.lerobot.motion.space import Space
@@ -44,7 +45,9 @@ class ArmBody(Body):
         # A policy's pick takes the place of the scripted one.
         verbs += [*self.sight.verbs(self), *(self.policy.verbs if self.policy else ())]
         self.verbs = list({verb.name: verb for verb in verbs}.values())
-        self.commands = self.care.commands | self.sight.commands | Teaching(self.space).commands
+        self.commands = (
+            self.care.commands | self.sight.commands | Teaching(self.space).commands | gripper_commands(self.arm)
+        )
 
     async def run(self) -> None:
         # A port opens only on first use, because a chat host may start two copies of the server.

@@ -10,9 +10,11 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from quackd_mcp.bodies.lerobot.drive import Drive, Trouble
+from quackd_mcp.bodies.lerobot.grip import Grip
+from quackd_mcp.bodies.lerobot.gripper_memory import GripperMemory
 from quackd_mcp.bodies.lerobot.health import Health
 from quackd_mcp.bodies.lerobot.moves import Steps
-from quackd_mcp.bodies.lerobot.servos import JOINTS, Pose, ServoFault, Servos, Telemetry
+from quackd_mcp.bodies.lerobot.servos import GRIPPER, JOINTS, Pose, ServoFault, Servos, Telemetry
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -35,6 +37,10 @@ class Snapshot:
     health: Health
     warnings: tuple[str, ...]
     at: float
+    shut: bool = False
+    """The jaws have met, as far as can be felt."""
+    grip_doubt: str | None = None
+    """Why a gripper that is `holding` may be empty."""
 
     @property
     def position(self) -> Pose:
@@ -69,6 +75,7 @@ class Controller:
         self.fault: str | None = None
         self.now_s = 0.0
         self.watchers: list[Callable[[], None]] = []
+        self.gripper = GripperMemory(servos.identity)
         self._servos, self._speed = servos, speed
         self._drive: Drive | None = None
         self._enabled = self._closing = False
@@ -137,6 +144,7 @@ class Controller:
                 # A port that was never ours is left alone until someone asks again: another server may want it.
                 self._wake.wait(IDLE_S if not self.fault else RETRY_S if self.snapshot else None)
         self._servos.close()
+        self.gripper.close()
 
     def _tick(self, job: Job | None, elapsed_s: float) -> None:
         self.now_s += elapsed_s
@@ -160,7 +168,8 @@ class Controller:
     def _read(self, dt_s: float) -> Drive:
         if self._drive is None:
             self._servos.open()
-            self._drive = Drive(self._servos.limits, self._speed, self._servos.read(self.now_s))
+            self.gripper.load()
+            self._drive = Drive(self._servos.limits, self._speed, self._servos.read(self.now_s), Grip(self.gripper))
             self._enabled = False
         else:
             self._drive.observe(self._servos.read(self.now_s), dt_s)
@@ -175,6 +184,8 @@ class Controller:
                 return False, None
             job.steps = job.steps or job.plan(drive)
             job.progress = max(job.progress, next(job.steps))
+            if job.powered and not health.objection(drive.seen, [GRIPPER]):
+                drive.tighten()
         except StopIteration:
             ended = True
         except Trouble as raised:
@@ -203,7 +214,10 @@ class Controller:
         for warning in warnings:
             if not self.snapshot or warning not in self.snapshot.warnings:
                 log.warning("arm: %s", warning)
-        self.snapshot = Snapshot(drive.seen, drive.start, drive.holding, drive.still(), health, warnings, at)
+        grip = drive.grip
+        self.snapshot = Snapshot(
+            drive.seen, drive.start, grip.held, drive.still(), health, warnings, at, grip.shut, grip.doubt
+        )
         self.fault = None
 
     def _fail(self, error: Exception) -> str:

@@ -8,6 +8,7 @@ The gripper's percent is near enough a degree to share these figures.
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from quackd_mcp.bodies.lerobot.grip import Grip
 from quackd_mcp.bodies.lerobot.servos import GRIPPER, JOINTS, Pose, Ranges, Telemetry, clamp
 
 TOP_SPEED = 90.0
@@ -32,10 +33,6 @@ STILL_S, DEAD_STILL_S, HALF_TICK = 0.06, 0.022, 0.04
 SWING_S = 0.2
 # At LeRobot's gain a stretched arm sags about 4.3 degrees at the shoulder.
 MOST_TRIM = 5.0
-# LeRobot sets the gripper's overload alarm at about 4.3 of these.
-SQUEEZE = 2.5
-# Bare jaws can meet a little before the calibrated end.
-SHUT = 4.0
 
 
 class Trouble(Exception):
@@ -56,8 +53,8 @@ class _Mark:
 
 
 class Drive:
-    def __init__(self, limits: Ranges, speed: float, seen: Telemetry) -> None:
-        self.limits, self.speed, self.seen = limits, speed, seen
+    def __init__(self, limits: Ranges, speed: float, seen: Telemetry, grip: Grip) -> None:
+        self.limits, self.speed, self.seen, self.grip = limits, speed, seen, grip
         self.now_s = self.dt_s = 0.0
         self.aim = list(seen.position)
         self.trim = [0.0] * 6
@@ -65,7 +62,6 @@ class Drive:
         self.outside: set[int] = set()
         """Joints found past their limits. A servo clamps any goal, so only its speed cap keeps it from snapping in."""
         self.creeping = False
-        self._gripping = False
         self._lying: set[int] = set()
         self._slack = [0.0] * 6
         self._marks = [_Mark(position, 0, -SWING_S) for position in seen.position]
@@ -75,6 +71,7 @@ class Drive:
         self._unpushed_s = [0.0] * 6
         for joint in range(6):
             self._take_over(joint)
+        grip.observe(seen.position[GRIPPER], self.aim[GRIPPER], self.now_s)
 
     def observe(self, seen: Telemetry, dt_s: float) -> None:
         self.seen, self.dt_s = seen, dt_s
@@ -91,6 +88,7 @@ class Drive:
                 self._unpushed_s[joint] = self.now_s
             if abs(self.lag(joint)) < MOST_LAG - 0.5:
                 self._kept_up_s[joint] = self.now_s
+        self.grip.observe(seen.position[GRIPPER], self.aim[GRIPPER], self.now_s)
 
     @property
     def goal(self) -> Pose:
@@ -110,11 +108,6 @@ class Drive:
     @property
     def caps(self) -> Pose:
         return tuple(min(CREEP_SPEED, self.speed) if joint in self.outside else self.speed for joint in range(6))
-
-    @property
-    def holding(self) -> bool:
-        """The jaw met something, and is still being kept from its goal."""
-        return self._gripping and self.seen.position[GRIPPER] > SHUT and -self.lag(GRIPPER) >= SQUEEZE / 2
 
     @property
     def pace(self) -> float:
@@ -148,8 +141,8 @@ class Drive:
         """Aim the moving joints at `pose`, unless one has stalled. A closing gripper stops at contact instead."""
         if GRIPPER in self.moving:
             if pose[GRIPPER] > self.aim[GRIPPER]:
-                self._gripping = False
-            elif self.holding or (self.lag(GRIPPER) < 0 and self._stalled(GRIPPER, CONTACT_S)):
+                self.grip.let_go()
+            elif self.grip.held or (self.lag(GRIPPER) < 0 and self._stalled(GRIPPER, CONTACT_S)):
                 self.squeeze()
         if blocked := [joint for joint in sorted(self.moving) if self._stalled(joint, STALL_S)]:
             raise self.stall(blocked)
@@ -157,10 +150,14 @@ class Drive:
             self.aim[joint] = pose[joint]
 
     def squeeze(self) -> None:
-        if not self.holding:
-            self.aim[GRIPPER] = max(self.aim[GRIPPER], self.seen.position[GRIPPER] - SQUEEZE)
-        self._gripping = True
+        self.aim[GRIPPER] = self.grip.squeeze(self.aim[GRIPPER])
         self.moving.discard(GRIPPER)
+
+    def tighten(self) -> None:
+        """Restore the squeeze on a held thing that has given."""
+        if self.unmoved_s(GRIPPER) >= STILL_S and (goal := self.grip.tightened()) is not None:
+            self.aim[GRIPPER] = goal
+            self._mark(GRIPPER)
 
     def stall(self, blocked: list[int]) -> Trouble:
         where = " and ".join(f"{JOINTS[joint]} stalled at {self.seen.position[joint]:.1f}" for joint in blocked)
@@ -169,7 +166,7 @@ class Drive:
     def brake(self, blocked: Iterable[int] = ()) -> None:
         """Hold each moving joint where it is or, if its reading may be wild, at its last goal."""
         for joint in self.moving:
-            if not self.seen.unfit and (joint != GRIPPER or not self.holding):
+            if not self.seen.unfit and (joint != GRIPPER or not self.grip.held):
                 self.aim[joint] = clamp(self.seen.position[joint] + self._slack[joint], *self.limits[joint])
             # Only readings from now on can show that it has stopped.
             self._mark(joint)
@@ -207,7 +204,8 @@ class Drive:
         self.outside.discard(joint)
         if self.beyond(joint) > NOISE:
             self.outside.add(joint)
-        self._gripping &= joint != GRIPPER
+        if joint == GRIPPER:
+            self.grip.let_go()
         if joint in WEIGHT_BEARING:
             self._lying.add(joint)
 
@@ -218,8 +216,7 @@ class Drive:
         # No program sent a goal past the limits: that is the register's power-up value.
         if not self.seen.torque[joint] or abs(goal - self.seen.goal[joint]) > NOISE:
             return
-        if joint == GRIPPER and position - goal >= SQUEEZE * 0.75:
-            self.aim[joint] = goal
-            self.squeeze()
+        if joint == GRIPPER and (gripping := self.grip.take_over(position, goal)) is not None:
+            self.aim[joint] = gripping
         elif abs(goal - position) <= MOST_TRIM:
             self.aim[joint] = goal

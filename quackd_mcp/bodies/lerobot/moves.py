@@ -31,7 +31,10 @@ def named(targets: Sequence[Target]) -> set[int]:
 def follow(drive: Drive, targets: Sequence[Target], duration_s: float, within: float) -> Steps:
     yield from _creep_in(drive)
     drive.begin(named(targets))
-    ramp = Ramp(filled(tuple(drive.aim), targets), duration_s, drive.speed)
+    poses = filled(tuple(drive.aim), targets)
+    ramp = Ramp(poses, duration_s, drive.speed)
+    if with_jaw := GRIPPER in drive.moving:
+        drive.grip.target = min(pose[GRIPPER] for pose in poses[1:])
     time_s = 0.0
     while time_s < ramp.duration_s and drive.moving:
         time_s += drive.dt_s * drive.pace
@@ -39,6 +42,9 @@ def follow(drive: Drive, targets: Sequence[Target], duration_s: float, within: f
         yield min(1, time_s / ramp.duration_s)
     yield from _arrive(drive, within)
     drive.moving = set()
+    yield from _feel_grip(drive)
+    if with_jaw:
+        drive.grip.learn_empty()
 
 
 def chase(drive: Drive, target: Target, seconds: float) -> Steps:
@@ -48,6 +54,8 @@ def chase(drive: Drive, target: Target, seconds: float) -> Steps:
         drive.begin(named([target]))
     drive.moving = named([target])
     end, until_s = filled(tuple(drive.aim), [target])[1], drive.now_s + seconds
+    if GRIPPER in drive.moving:
+        drive.grip.target = end[GRIPPER]
     while drive.now_s < until_s:
         # All joints keep to the straight line, which is what was checked for collisions.
         furthest = max(abs(to - aim) for aim, to in zip(drive.aim, end, strict=True))
@@ -92,9 +100,18 @@ def _settle(drive: Drive) -> Steps:
         yield 1
 
 
+def _feel_grip(drive: Drive) -> Steps:
+    """A grip that has loosened is tightened before the result is given, which shows whether the thing is there."""
+    until_s = drive.now_s + SETTLE_S
+    while not drive.grip.settled and drive.now_s < until_s:
+        yield 1
+
+
 def _arrive(drive: Drive, within: float) -> Steps:
     yield from _settle(drive)
-    if GRIPPER in drive.moving and -drive.lag(GRIPPER) > ARRIVED:
+    # A thin thing stops a full shut nearer to its goal than any other joint is asked to arrive.
+    kept_open = drive.aim[GRIPPER] <= NOISE and not drive.grip.shut
+    if GRIPPER in drive.moving and (kept_open or -drive.lag(GRIPPER) > ARRIVED):
         drive.squeeze()
     before = {joint: (drive.trim[joint], drive.lag(joint)) for joint in drive.moving - {GRIPPER}}
     if short := {joint: was for joint, was in before.items() if abs(was[1]) > PLAY}:

@@ -29,6 +29,8 @@ def describe(now: Snapshot) -> Reading:
     position = (*seen.position[:GRIPPER], clamp(seen.position[GRIPPER], 0, 100))
     parts = [in_words(position), f"torque {torque}", f"hottest {hottest} {heat:.0f} C"]
     parts.append("holding something" if now.holding else "holding nothing")
+    if now.grip_doubt:
+        parts.append(now.grip_doubt)
     values = {"joints": by_name(position), "torque": all(seen.torque), "heat_c": by_name(seen.heat_c)}
     if seen.load:
         values["load_percent"] = by_name(seen.load)

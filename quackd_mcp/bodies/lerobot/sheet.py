@@ -21,6 +21,6 @@ def datasheet() -> Datasheet:
         arms=1,
         mobility="none",
         tethered=True,
-        cannot=["leave its base", "use two hands", "measure grip force, or feel a thing under 8 mm thick"],
+        cannot=["leave its base", "use two hands", "measure grip force, or feel a thing under 5 mm thick"],
         not_rated=["liquids, blades or hot things", "contact with people or animals"],
     )

@@ -7,7 +7,6 @@ from pydantic import Field, WrapValidator, create_model, model_validator
 from pydantic_core.core_schema import ValidatorFunctionWrapHandler
 
 from quackd_mcp.bodies.lerobot.arm import Arm, Moved, Progress
-from quackd_mcp.bodies.lerobot.drive import SHUT
 from quackd_mcp.bodies.lerobot.motion.space import Space
 from quackd_mcp.bodies.lerobot.moves import Target, named
 from quackd_mcp.bodies.lerobot.reading import in_words
@@ -83,9 +82,11 @@ def reporting(call: Call, message: str) -> Progress:
 
 def grip_in_words(moved: Moved) -> str:
     at = moved.after.position[GRIPPER]
+    if moved.after.grip_doubt:
+        return f"the gripper stopped at {at:.0f} and counts as holding, but {moved.after.grip_doubt}"
     if moved.after.holding:
         return f"the gripper stopped on something at {at:.0f}: holding it"
-    return "the gripper shut on nothing" if at <= SHUT else f"the gripper is open at {at:.0f}"
+    return "the gripper shut on nothing" if moved.after.shut else f"the gripper is open at {at:.0f}"
 
 
 def timing(moved: Moved, asked_s: float | None, arm: Arm) -> str:

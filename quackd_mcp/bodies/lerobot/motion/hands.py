@@ -116,6 +116,7 @@ class Hands:
         try:
             now = await self._carry_out(errand.plan, call, picking=True)
         except _Short as short:
+            self._space.forget_held()
             return Outcome(False, f"did not pick up {name}: {short}")
         finally:
             self._space.grasping = None
@@ -123,7 +124,11 @@ class Hands:
         lifted = replace(errand.thing, box=errand.plan.thing.seen_from(hand))
         found = await self._space.finder.recheck(lifted)
         if found and math.dist(found.box.centre, lifted.box.centre) > _IN_HAND_M:
+            self._space.forget_held()
             return Outcome(False, f"the gripper holds something, but {name} is at {in_metres(found.box.centre)}")
+        if not found and now.grip_doubt:
+            self._space.forget_held()
+            return Outcome(False, f"cannot tell whether {name} was picked up: {now.grip_doubt}")
         was, source = errand.thing.box.centre, errand.thing.source
         summary = f"picked up {name} at {in_metres(was)}, from {source}; the gripper still holds it after lifting"
         return Outcome(True, summary, {"target": name, "position": rounded(was), "source": source})

@@ -95,6 +95,10 @@ class Space:
             self._held = self._sensed(self.angles(now.position))
         return self._held
 
+    def forget_held(self) -> None:
+        """What is gripped may not be the thing that was meant, so it loses that name and shape."""
+        self._held = None
+
     def objection(self, targets: Sequence[moves.Target], now: Snapshot | None = None) -> str | None:
         """Why `Arm.follow` would refuse these targets."""
         if (now := now or self.arm.idle) is None:
