@@ -13,10 +13,11 @@ from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.lerobot.motion.geometry import HAND, Box, link_boxes, link_frames
 from quackd_mcp.bodies.lerobot.motion.space import Space
 from quackd_mcp.bodies.lerobot.motion.targets import Finder, Target
-from quackd_mcp.bodies.lerobot.sight.aside import step_aside
+from quackd_mcp.bodies.lerobot.sight.aside import LAG_S, step_aside
 from quackd_mcp.bodies.lerobot.sight.calibration import measured
 from quackd_mcp.bodies.lerobot.sight.names import EXAMPLES, label_in
 from quackd_mcp.bodies.seam import Refused
+from quackd_mcp.common.errors import QuackdError
 
 if TYPE_CHECKING:
     from quackd_mcp.bodies.lerobot.sight.table import Sighting, View
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 REMEMBERED_S = 60
 # The arm is never quite where the model has it.
 _ARM_SLACK_M, _HELD_SLACK_M, _SAME_M = 0.002, 0.006, 0.03
+_UNMOVED_M, _SAME_SIZE_M = 0.012, 0.005
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class CameraFinder(Finder):
     def __init__(self, space: Space, camera: Camera) -> None:
         self._space, self._camera = space, camera
         self._remembered: list[Seen] = []
+        self._surveyed: tuple[View, list[Seen]] | None = None
 
     def known(self) -> None:
         return None
@@ -60,6 +63,7 @@ class CameraFinder(Finder):
         hidden = await to_thread.run_sync(self._still_hidden, view, seen, held, abandon_on_cancel=True)
         seen = [*(thing for thing in seen if not any(_same(thing, old) for old in hidden)), *hidden]
         named = _told_apart(seen, held)
+        self._surveyed = view, named
         self._remembered = [thing for thing in named if thing.clear]
         return named
 
@@ -82,8 +86,10 @@ class CameraFinder(Finder):
 
     async def recheck(self, expected: Target) -> Target | None:
         """A hand that has just let go usually hides the thing, so it is moved aside where there is a clear way."""
-        if not isinstance(expected, Seen) or (await self._space.arm.look()).holding:
+        if not isinstance(expected, Seen):
             return None
+        if (await self._space.arm.look()).holding:
+            return await self._left_behind(expected)
         others = [old for old in self._remembered if old.name != expected.name]
 
         def nearest(seen: Sequence[Seen]) -> Seen | None:
@@ -100,6 +106,37 @@ class CameraFinder(Finder):
             return None
         self._remembered = [*others, *filter(None, [found])]
         return found
+
+    async def _left_behind(self, lifted: Seen) -> Seen | None:
+        """The thing that should be in the hand, if it is seen on the table. The hand itself is masked out."""
+        if not self._surveyed:
+            return None
+        before, surveyed = self._surveyed
+        was = next((old for old in surveyed if old.name == lifted.name), lifted)
+        others = [old for old in surveyed if old is not was]
+
+        def find(seen: Sequence[Seen]) -> Seen | None:
+            alike = [it for it in seen if it.label == was.label and not it.flat]
+            if any(math.dist(it.box.centre, was.box.centre) < _UNMOVED_M for it in alike):
+                return was
+            # Elsewhere it may be a twin: one that was seen before, or one that was hidden then.
+            cover = [*before.arm, *(old.box for old in others if not old.flat)]
+            new = (it for it in alike if it.clear and not any(_same(it, old) for old in others))
+            sized = (it for it in new if math.dist(sorted(it.box.half), sorted(was.box.half)) < _SAME_SIZE_M)
+            return next((it for it in sized if not before.hides(cover, it.box)), None)
+
+        async def look() -> Seen | None:
+            return await to_thread.run_sync(find, (await self._look())[1], abandon_on_cancel=True)
+
+        try:
+            if not await look():
+                return None
+            # A stream's picture may still show the moment before the lift.
+            if trouble := (await self._space.arm.dwell(LAG_S)).trouble:
+                raise QuackdError(f"while looking whether {lifted.name} was picked up, {trouble}")
+            return await look()
+        except Refused:
+            return None
 
     async def _look(self, expected: Seen | None = None) -> tuple["View", list[Seen]]:
         saved = measured(self._space.arm.key)

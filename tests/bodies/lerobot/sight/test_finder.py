@@ -73,3 +73,22 @@ def test_a_calibration_that_cannot_be_trusted_is_refused():
     ):
         with pytest.raises(QuackdError, match=said):
             measure("0", (640, 480), spots, 0.03)
+
+
+def jam_the_jaw(arm, at):
+    """As a cable would, which neither the camera nor the simulator's scene knows of."""
+    servos = arm.body.arm.servos
+    servos._angles, angles = lambda pose: angles((*pose[:5], max(pose[5], at))), servos._angles
+
+
+@on_asyncio
+@pytest.mark.parametrize("spot", [(0.24, 0, 0), (0.2, 0.1, 30), (0.22, -0.09, 10)])
+async def test_a_pick_fails_when_the_jaw_stops_on_something_else_and_the_cube_is_seen_on_the_table(spot):
+    async with by_camera([Item(name="cube").at(*spot)]) as arm:
+        calibrate_exactly(arm)
+        jam_the_jaw(arm, 24)
+        picked = await arm("pick", target="red")
+        assert arm.where("cube")[2] < 0.02
+        assert not picked.ok and "holds something, but red block is at" in picked.summary
+        state = await arm.body.read()
+        assert state.holding and "held" not in state.values
