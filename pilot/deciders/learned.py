@@ -1,7 +1,8 @@
 """The built-in decider: a table of what the model chose in each situation of one task on one body.
 
-A situation is the last two calls, the last result with its digits masked, and how often that has come up in this run.
-So a new word makes a new situation, and no situation is counted twice in a run, which keeps the counts independent.
+A situation is the last two calls, the last result with its digits masked, what is held, and how often that has come up
+in this run. So a new word makes a new situation, and no situation is counted twice in a run, which keeps the counts
+independent. A run that leaves the known situations starts a branch, and all that follows it is counted apart.
 """
 
 import hashlib
@@ -9,7 +10,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -67,6 +68,8 @@ class Habit(BaseModel):
 
 class Situation(BaseModel):
     after: str
+    branch: bool = False
+    """Whether a run left the known situations here. What it found may matter long after the last two calls."""
     habits: dict[str, Habit] = Field(default={}, min_length=1)
 
     @property
@@ -121,6 +124,7 @@ class _Moment:
     after: str
     numbers: Sequence[_Number]
     reading: str
+    branch: bool = False
 
 
 class Learner:
@@ -137,14 +141,16 @@ class Learner:
         self._said = ""
         self._met: Counter[str] = Counter()
         self._lessons: list[tuple[_Moment, str]] = []
-        self._overlooked = False
+        self._branch = ""
+        self._off_the_table = True
+        self._met_novelty = False
 
     def load(self) -> None:
         self._table = self._store.read()
+        # The first run that is stored has nothing to branch from.
+        self._off_the_table = not self._table.situations
 
     def recall(self, state: State) -> Recalled:
-        if self._overlooked:
-            return Recalled(novelty="the plan went past a result that is new")
         return self._recall(self._moment(state)[1])
 
     @property
@@ -152,19 +158,19 @@ class Learner:
         """True on one turn in twenty. Which turn moves on with each run, so every turn of a task gets its audit."""
         return (self._table.runs + self._met.total()) % AUDIT_EVERY == 0
 
-    def model_looked(self) -> None:
-        self._overlooked = False
-
-    def ran(self, before: State, finished: Finished, label: str, *, choice: bool, planned: bool) -> None:
+    def ran(self, before: State, finished: Finished, label: str, *, choice: bool) -> None:
         """`label` is what the stepper would have had to answer: the call if it is a `choice`, else to escalate."""
         context, moment = self._moment(before)
         self._met[context] += 1
         call, result = finished.call, finished.result
+        # A plan or a chat host makes calls without asking the stepper, and what they pass may be new too.
+        self._recall(moment)
+        known = self._table.situations.get(moment.key)
+        if known.branch if known else not self._off_the_table:
+            self._branch, moment = moment.key, replace(moment, branch=True)
+        self._off_the_table |= known is None
         if call.source != "decision":
             self._lessons.append((moment, label))
-        # The model has not yet seen the results in the middle of its plan, so it must get the next turn.
-        if planned and self._recall(moment).label != label:
-            self._overlooked = True
         self._calls = (self._calls[-1], label if choice else call.name)
         # The other tools repeat the model's own prose, which is new every time.
         found = [] if call.name in BESIDE_THE_VERBS else [result.summary, result.data]
@@ -182,7 +188,8 @@ class Learner:
             for moment, label in self._lessons:
                 known = table.situations.get(moment.key)
                 if succeeded:
-                    table.situations.setdefault(moment.key, Situation(after=moment.after)).count(label, moment.numbers)
+                    new = Situation(after=moment.after, branch=moment.branch)
+                    table.situations.setdefault(moment.key, new).count(label, moment.numbers)
                     if len(table.readings) < MOST_READINGS:
                         table.readings.update(number.named for number in _numbers(moment.reading))
                 elif known and known.usual()[0] != label:
@@ -196,10 +203,20 @@ class Learner:
         text = self._said + json.dumps(sensed, ensure_ascii=False)
         numbers = _numbers(text)
         words = (self._calls, _NUMBER.sub("#", text), len(numbers), state.warnings, state.fault, state.aborted)
-        context = _digest(words)
+        held = (state.model_extra or {}).get("held")
+        # With neither, the key is the one that stored tables already use.
+        context = _digest((words, held, self._branch) if held or self._branch else words)
         return context, _Moment(f"{context}-{self._met[context]}", " > ".join(self._calls), numbers, state.reading)
 
     def _recall(self, moment: _Moment) -> Recalled:
+        """After anything new, the rest of the run is the model's, however familiar it looks."""
+        if self._met_novelty:
+            return Recalled(novelty="something earlier in this run was new")
+        recalled = self._look_up(moment)
+        self._met_novelty = recalled.novelty is not None
+        return recalled
+
+    def _look_up(self, moment: _Moment) -> Recalled:
         if (known := self._table.situations.get(moment.key)) is None:
             return Recalled(novelty="this situation is new")
         label, bound = known.usual()

@@ -44,7 +44,6 @@ class Stepping:
         self._turn: Turn | None = None
         self._streak = Streak()
         self._untold: list[Finished] = []
-        self._plan: list[bool] = []
         self._out: dict[anyio.CancelScope, anyio.Event] = {}
         self._totals: dict[str, Any] = {"asked": 0, "errors": 0, "latency_s": 0.0, "cost_usd": 0.0}
         self._usage = Usage()
@@ -76,24 +75,19 @@ class Stepping:
 
     def heard(self, calls: Sequence[Call], *, latency_s: float, usage: Usage, cost_usd: float | None) -> None:
         """The model has replied."""
-        self._plan = [index > 0 for index in range(len(calls))]
-        if self._learner:
-            self._learner.model_looked()
         if (turn := self._turn) and turn.model is None and (self._mode == "shadow" or turn.gate != "taken"):
             turn.heard(calls, self._menu, llm_latency_s=latency_s, llm_usage=usage.row(), llm_cost_usd=cost_usd)
             self._compare(turn)
 
     def ran(self, finished: Finished) -> None:
         """A call has been answered, whoever chose it."""
-        own = finished.call.source == "decision"
-        if own:
+        if finished.call.source == "decision":
             self._untold.append(finished)
         else:
             self._streak = Streak()
-        planned = not own and bool(self._plan) and self._plan.pop(0)
         if self._learner:
             label = self._menu.label(finished.call)
-            self._learner.ran(self._state, finished, label or ESCALATE, choice=bool(label), planned=planned)
+            self._learner.ran(self._state, finished, label or ESCALATE, choice=bool(label))
         self._story.add(finished)
         self._state = finished.result.state
 

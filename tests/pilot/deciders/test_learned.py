@@ -78,19 +78,51 @@ async def plan(stepper, calls, afters=()):
     return turns
 
 
-async def test_it_learns_from_plans_and_leaves_a_new_result_in_mid_plan_to_the_model(stepper):
+async def test_it_learns_from_plans_and_after_anything_new_the_rest_of_the_run_is_the_models(stepper):
     for _ in range(22):
         await (await plan(stepper, [*SEVEN, DECLARE])).task.finish("success")
     assert (await (await plan(stepper, SEVEN[:4])).advise()).name == "gripper"
-    overlooked = await plan(stepper, SEVEN[:4], {0: state(USUAL.replace("30", "55"))})
-    assert (await overlooked.advise(), overlooked.task.why) == (None, "the plan went past a result that is new")
-    overlooked.heard(SEVEN[4])
-    overlooked.ran(SEVEN[4])
-    assert (await overlooked.advise()).name == "report_state", "the model has now seen it"
-    unplanned = begin(stepper, start=state("new"))
-    await unplanned.turn(READ, after=state())
-    assert (await unplanned.advise()).name == "gripper", "the model saw what came before its first call"
+    hot = await plan(stepper, SEVEN[:4], {0: state(USUAL.replace("30", "55"))})
+    for turns, rest in ((hot, SEVEN[4:]), (begin(stepper, start=state("new")), SEVEN)):
+        for call in rest:
+            await turns.turn(call, after=state())
+        assert (turns.task.taken, turns.task.why) == (0, "something earlier in this run was new")
     assert (await run(stepper)).task.taken == 7
+
+
+@pytest.mark.parametrize("glass", [{"summary": "picked up a glass"}, {"after": state(held="glass")}])
+async def test_a_glass_is_never_dropped_where_scrap_goes_however_often_it_has_come_up(stepper, glass):
+    async def sort(last, **picked):
+        turns = begin(stepper)
+        await turns.turn(SHUT, **picked)
+        for call in (MOVE, READ):
+            await turns.turn(call, after=state())
+        ran = await turns.turn(last)
+        await turns.task.finish("success")
+        return ran
+
+    for _ in range(21):
+        await sort(OPEN)
+    for _ in range(8):
+        assert (await sort(MOVE, **glass)).name == "move"
+    assert "decision" in [(await sort(OPEN)).source for _ in range(2)], "and scrap is still the stepper's"
+
+
+async def test_what_is_held_tells_two_known_situations_apart(stepper):
+    async def carry(held, call):
+        turns = begin(stepper, start=state(holding=True, held=held))
+        ran = await turns.turn(call)
+        await turns.task.finish("success")
+        return ran.name, ran.source == "decision"
+
+    for _ in range(21):
+        await carry("cup 1", OPEN)
+        await carry("cup 2", STOP)
+    assert [await carry(held, MOVE) for held in ("cup 1", "cup 2", "cup 3")] == [
+        ("gripper", True),
+        ("stop", True),
+        ("move", False),
+    ]
 
 
 HAZARDS = [
