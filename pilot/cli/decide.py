@@ -90,6 +90,8 @@ def decide(
 
 
 def _decider(file: Path, sheet: "Sheet", flags: DeciderOptions) -> "Decider":
+    from pilot.deciders.plugins import key_variable
+
     options = _merged(file, sheet, flags)
     if (decider := options.decider(_TIMEOUT_S)) is None:
         raise UsageError(f"name a decider: --decision-llm NAME, `decider:` in {file}, or QUACKD_DECISION_LLM")
@@ -97,8 +99,8 @@ def _decider(file: Path, sheet: "Sheet", flags: DeciderOptions) -> "Decider":
     if entry.kind == "learned":
         raise UsageError("learned answers only the stepper, and takes no free questions")
     # Files get shared, so one must not be able to choose where a key goes.
-    if options.decision_url not in (flags.decision_url, entry.url, "") and setting(entry.key_env or ""):
-        raise UsageError(f"{file}: its url would be sent {entry.key_env}; if you trust it, give it as --decision-url")
+    if options.decision_url not in (flags.decision_url, entry.url, "") and setting(key := key_variable(entry)):
+        raise UsageError(f"{file}: its url would be sent {key}; if you trust it, give it as --decision-url")
     for name, question in sheet.questions.items():
         if question.type == "choice" and (labels := len(question.criteria)) > entry.most_options:
             raise UsageError(f"{file}: {name} has {labels} labels, and {entry.name} takes {entry.most_options}")

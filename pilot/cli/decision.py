@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from cyclopts import Parameter
 
-from pilot.environment import setting
+from pilot.environment import check_destination, from_folder, setting
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.text import clip
@@ -70,6 +70,10 @@ class DeciderOptions:
             raise UsageError(f"{entry.name} needs an address: --decision-url http://HOST:PORT (or QUACKD_DECISION_URL)")
         if entry.kind == "server" and url and not _is_http(url):
             raise UsageError(f"{source} '{clip(redact_url(url), 80)}' is no address; write it as http://HOST:PORT")
+        if from_folder(source) and url != entry.url:
+            from pilot.deciders.plugins import key_variable
+
+            check_destination(source, [key_variable(entry)], "--decision-url")
         return url or None
 
     def _timeout_s(self, default: float) -> float:

@@ -6,7 +6,7 @@ turn and never stalls the heartbeat.
 
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from copy import deepcopy
 from dataclasses import replace
 from importlib import import_module
@@ -45,6 +45,13 @@ def described(entry: Entry) -> Entry:
         if said.get(name.upper())
     }
     return replace(entry, needs_key="key_env" in given, **given)
+
+
+def key_variable(entry: Entry) -> str:
+    """The variable that holds its key, or "". This imports a plugin; one that fails is reported when it is loaded."""
+    with suppress(Exception, SystemExit):
+        entry = described(entry) if entry.kind == "module" else entry
+    return entry.key_env or ""
 
 
 def cause(error: BaseException) -> str:

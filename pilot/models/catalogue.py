@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from pilot.environment import credential, setting
+from pilot.environment import check_destination, credential, setting
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.text import clip
@@ -54,7 +54,14 @@ def choose(spec: str, base_url: str | None) -> Choice:
     url = base_url or setting(provider.url_variable) or provider.url
     if url is None and provider.priced_as is None:
         raise UsageError(f"--llm {name} needs --base-url, such as http://127.0.0.1:8080/v1")
-    key = next(filter(None, map(credential, provider.keys)), None)
+    variable = next(filter(setting, provider.keys), provider.keys[0])
+    if not base_url and url != provider.url:
+        # These libraries add the headers that the environment names, and a gateway's key is often among them.
+        headers = {"anthropic": ["ANTHROPIC_CUSTOM_HEADERS"], "gemini": []}.get(
+            provider.name, ["OPENAI_CUSTOM_HEADERS"]
+        )
+        check_destination(provider.url_variable, [variable, *headers], "--base-url")
+    key = credential(variable)
     if key is None and provider.priced_as:
         raise UsageError(f"--llm {name} needs {provider.keys[0]}, in the environment or in a .env file here")
     return Choice(provider, chosen, url and _checked(url, bare=provider.priced_as is None), key)

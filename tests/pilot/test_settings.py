@@ -18,6 +18,8 @@ def dotenv(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with patch.dict(os.environ):
         yield tmp_path / ".env"
+        (tmp_path / ".env").unlink(missing_ok=True)
+        load_env()
 
 
 def test_the_environment_beats_the_file_and_only_our_names_are_taken(dotenv):
