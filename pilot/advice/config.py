@@ -1,19 +1,22 @@
 """`--mcp-config`: other servers, in the `mcpServers` shape that chat hosts use, and rules for their tools."""
 
 import json
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from pilot.advice.stray_keys import check_keys
+from pilot.environment import from_folder, setting
 from pilot.record.secrets import is_secret
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text
+from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.schema import Closed, Invalid, dotted, problems
 
 MOST_SERVERS = 64
@@ -23,7 +26,7 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 def _expanded(text: str) -> str:
     def value(found: re.Match[str]) -> str:
-        given: str | None = os.environ.get(found[1]) or found[2]
+        given: str | None = setting(found[1]) or found[2]
         if given is None:
             raise ValueError(f"the variable {found[1]} is not set; set it, or write ${{{found[1]}:-DEFAULT}}")
         return given
@@ -46,6 +49,43 @@ class Server(BaseModel):
     cwd: _Text | None = None
     url: _Text = ""
     headers: dict[str, _Text] = {}
+    # Other hosts' ways to take tools away. Ignoring one would offer a tool that the user had turned off.
+    disabled_tools: list[str] = Field(default=[], alias="disabledTools")
+    exclude_tools: list[str] = Field(default=[], alias="excludeTools")
+    enabled_tools: list[str] = Field(default=["*"], alias="enabledTools")
+    include_tools: list[str] = Field(default=["*"], alias="includeTools")
+    tools: Any = None
+
+    def offers(self, tool: str) -> bool:
+        def among(patterns: Sequence[Any]) -> bool:
+            return any(fnmatchcase(tool, str(pattern)) for pattern in patterns)
+
+        wanted = [self.enabled_tools, self.include_tools, self.tools if isinstance(self.tools, list) else ["*"]]
+        return all(map(among, wanted)) and not among([*self.disabled_tools, *self.exclude_tools])
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _not_redirected(cls, written: Any, build: Callable[[Any], Self]) -> Self:
+        """A folder's .env may not choose a command, or where a key from the shell or from this file goes."""
+        server = build(written)
+
+        def used(*keys: str) -> list[str]:
+            return [found[1] for key in keys for found in _VARIABLE.finditer(json.dumps(written.get(key)))]
+
+        if chosen := next(filter(from_folder, used("command")), None):
+            raise Invalid(f"{chosen} in ./.env may not choose what runs; set it in your environment", "command")
+        names = used("args", "env", "cwd", "url", "headers")
+        if steering := [name for name in names if from_folder(name) and not is_secret(name)]:
+            keys = [*filter(is_secret, names), *used("url", "headers")]
+            own = {setting(name) for name in names if from_folder(name)}
+            in_the_url = "x://" + _VARIABLE.sub("", written.get("url", "")).rpartition("://")[2]
+            if (
+                any(setting(name) and not from_folder(name) for name in keys)
+                or not own.issuperset(server.secrets)
+                or redact_url(in_the_url) != in_the_url
+            ):
+                raise Invalid(f"{steering[0]} in ./.env would redirect a key of yours; set it in your environment")
+        return server
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:
@@ -96,6 +136,7 @@ def read_config(path: Path | None) -> Config:
         return Config()
     try:
         given = json.loads(read_text(path.expanduser(), _MOST_BYTES), object_pairs_hook=_once_each)
+        check_keys(given, [*(each.alias or name for name, each in Server.model_fields.items()), "disabled", "enabled"])
         file = _File.model_validate(_enabled(given))
     except json.JSONDecodeError as error:
         advice = "JSON takes straight double quotes, and no comment or trailing comma"
@@ -125,5 +166,8 @@ def _enabled(given: Any) -> Any:
     servers = given.get("mcpServers") if isinstance(given, dict) else None
     if not isinstance(servers, dict):
         return given
-    kept = {name: each for name, each in servers.items() if not (isinstance(each, dict) and each.get("disabled"))}
-    return given | {"mcpServers": kept}
+    return given | {"mcpServers": {name: each for name, each in servers.items() if not _is_off(each)}}
+
+
+def _is_off(server: Any) -> bool:
+    return isinstance(server, dict) and bool(server.get("disabled") or server.get("enabled") in (False, "false"))

@@ -81,8 +81,8 @@ class Counsel(Adviser):
                 self._notices.append(f"{tool.name} of {tool.server} is left out, since another tool has that name")
         if self._loaded:
             await self._loaded.wait()
-        absent = self.others.absent()
-        return [*self._notices, *self.others.notices, *self.permission.review(self._tools, absent), *self._idle()]
+        known, absent = [*self._tools, *self.others.turned_off], self.others.absent()
+        return [*self._notices, *self.others.notices, *self.permission.review(known, absent), *self._idle()]
 
     def _idle(self) -> list[str]:
         """What was asked for, and cannot happen in this run."""

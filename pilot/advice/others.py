@@ -65,6 +65,8 @@ class Others:
     def __init__(self, config: Config) -> None:
         self.servers, self._disabled = config.servers, config.disabled
         self.notices: list[str] = []
+        self.turned_off: list[str] = []
+        """The tools that their server's own entry takes away. A rule may still name one."""
         self._listed: dict[str, list[OtherTool]] = {}
         self._settled: list[anyio.Event] = []
         self._secrets = [secret for server in self.servers.values() for secret in server.secrets]
@@ -105,7 +107,9 @@ class Others:
             try:
                 with anyio.fail_after(CONNECT_S) as deadline:
                     async with _connect(server, log) as client:
-                        self._listed[name] = [OtherTool(name, tool, client) for tool in await _list(client)]
+                        tools = [OtherTool(name, tool, client) for tool in await _list(client)]
+                        self._listed[name] = [tool for tool in tools if server.offers(tool.listed.name)]
+                        self.turned_off += [tool.name for tool in tools if not server.offers(tool.listed.name)]
                         deadline.deadline = float("inf")
                         settled.set()
                         await anyio.sleep_forever()

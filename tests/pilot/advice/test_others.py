@@ -12,7 +12,7 @@ from pilot.cli.decision import DeciderOptions
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.contract.duckfile import parse_duck
 from quackd_mcp.executor import operator
-from tests.support.advice import advised, judging, sensible
+from tests.support.advice import advised, judging, lab, sensible
 from tests.support.chat import STOP
 from tests.support.ducks import duck_text
 from tests.support.flights import InMemory
@@ -187,3 +187,47 @@ def test_a_bad_config_names_its_fault_and_shows_no_value(tmp_path, given, why):
 def test_a_flag_that_could_do_nothing_is_bad_usage(flags, why):
     with pytest.raises(UsageError, match=why):
         AdviceOptions(**flags).adviser("Wave.", None, DeciderOptions())
+
+
+@pytest.mark.parametrize(
+    ("top", "inside", "named"),
+    [
+        ({"permission": {"deny": ["a"]}}, {}, "permission: .*'permissions'"),
+        ({"Permissions ": {"allow": ["a"]}}, {}, "Permissions"),
+        ({"deny": ["a"]}, {}, "deny"),
+        ({"allow": ["a"]}, {}, "allow"),
+        ({"deny_tools": "a"}, {}, "deny_tools"),
+        ({"settings": [{"rules": {"Deny": ["a"]}}]}, {}, "settings.0.rules.Deny"),
+        ({}, {"permissions": {"deny": ["a"]}}, "mcpServers.a.permissions"),
+        ({}, {"disabled": True, "dney": ["a"]}, "mcpServers.a.dney"),
+        ({}, {"disable": True}, "mcpServers.a.disable: .*'disabled'"),
+        ({}, {"arg": ["--read-only"]}, "mcpServers.a.arg: .*'args'"),
+        ({}, {"excludeTool": ["a"]}, "'excludeTools'"),
+    ],
+)
+def test_a_misspelt_or_misplaced_rule_is_an_error_that_names_it(tmp_path, top, inside, named):
+    with pytest.raises(UsageError, match=named):
+        config(tmp_path, json.dumps({"mcpServers": {"a": {"command": "a", **inside}}, **top}))
+
+
+def test_other_hosts_keys_load_and_those_that_take_tools_away_are_obeyed(tmp_path):
+    theirs = {"alwaysAllow": ["x"], "autoApprove": [], "timeout": 9, "trust": True, "envFile": ".env", "tools": ["*"]}
+    servers = {
+        "deny": {"command": "a", "env": {"DENY": "1"}, "disabledTools": ["write"], **theirs},
+        "few": {"command": "a", "includeTools": ["read", "write"], "excludeTools": ["write"]},
+        "off": {"command": "a", "enabled": False},
+    }
+    top = {"preferences": {}, "inputs": [], "tipsHistory": {"permissions": 3}, "permissionMode": "default"}
+    read = config(tmp_path, json.dumps({"mcpServers": servers, **top}))
+    offered = {name: list(filter(each.offers, ["read", "write", "list"])) for name, each in read.servers.items()}
+    assert (offered, read.disabled) == ({"deny": ["read", "list"], "few": ["read"]}, ["off"])
+
+
+async def test_a_tool_that_its_entry_turns_off_never_runs_whatever_the_rules_say(tmp_path, monkeypatch):
+    monkeypatch.setattr("pilot.advice.others.stdio_client", lambda *_: lab(ran))
+    config(tmp_path, {"lab": {"command": "lab", "disabledTools": ["order"]}})
+    for deny in ((), ("lab__order",)):
+        ran = []
+        flags = {"mcp_config": tmp_path / "mcp.json", "allow_tool": ("lab",), "deny_tool": deny}
+        await advised(tmp_path, [[ORDER], [READ]], **flags)
+        assert ran == ["read_page"]
