@@ -7,14 +7,16 @@ import sys
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from pilot.cli import flags_file
 from pilot.cli.decision import NO_DECIDER, DecisionFlags, StepperOptions
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, ServerOptions, link_to
-from pilot.environment import load_env, setting
-from pilot.record.secrets import Redactor
+from pilot.deciders.plugins import key_variable
+from pilot.environment import DECISION_SETTINGS, load_env, setting
+from pilot.record.secrets import Redactor, is_secret
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.hosts import Settings, find_host
 from quackd_mcp.cli.install import checked, entry_for
@@ -55,24 +57,34 @@ def install(
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise UsageError("--name takes up to 64 letters, digits, hyphens and underscores")
     path = (settings or chosen.path()).expanduser().absolute()
-    words, private = _command(robot, decision, options, server)
-    env_file = home() / _PRIVATE / f"{name}-{sha256(os.fsencode(path)).hexdigest()[:8]}.env"
-    if private:
-        words.append(f"--env-file={env_file}")
+    words, variables = _command(robot, decision, options, server)
+    words, flags = flags_file.split_private(words)
+    stem = home() / _PRIVATE / f"{name}-{sha256(os.fsencode(path)).hexdigest()[:8]}"
+    # Each private file's lines. Settings get synced and shared, so they only name the file.
+    private = {
+        stem.with_suffix(".flags"): flags,
+        stem.with_suffix(".env"): [f"{key}={_quoted(value)}" for key, value in variables.items()],
+    }
+    if flags:
+        words.append(f"{flags_file.FLAG}{stem}.flags")
+    if variables:
+        words.append(f"--env-file={stem}.env")
+    elif words[0] == "relay" and (decider := decision.decider()) and decider.entry.kind != "learned":
+        # Otherwise the .env of whichever project the host has open could choose the decider's address.
+        words.append(f"--env-file={os.devnull}")
     if show:
         print(Redactor()(json.dumps({chosen.key: {name: entry_for(chosen, words)}}, indent=2)))
-        needs = f" It needs {', '.join(private)} in {env_file}, as NAME=value." if private else ""
-        print(f"This belongs in {path}.{needs}", file=sys.stderr)
+        needs = (f" It needs {_names(lines)} in {file}, as NAME=value." for file, lines in private.items() if lines)
+        print(f"This belongs in {path}.{''.join(needs)}", file=sys.stderr)
         return
     _save(Settings(chosen, path), name, words)
-    if private:
-        folder(_PRIVATE)
-        replace_text(
-            env_file, "".join(f"{key}={json.dumps(value, ensure_ascii=False)}\n" for key, value in private.items())
-        )
-        say(f"Saved {', '.join(private)} in {env_file}, which only this account can read.")
-    else:
-        env_file.unlink(missing_ok=True)
+    for file, lines in private.items():
+        if lines:
+            folder(_PRIVATE)
+            replace_text(file, "".join(f"{line}\n" for line in lines))
+            say(f"Saved {_names(lines)} in {file}, which only this account can read.")
+        else:
+            file.unlink(missing_ok=True)
     where = "beside the robot " if "://" in robot else ""
     say(f"Quit {chosen.title} and start it again. Run `quackd console` {where}to watch, approve and stop.")
 
@@ -96,10 +108,30 @@ def _command(
         if entry.needs_key and not setting(entry.key_env or ""):
             raise UsageError(f"{entry.name} needs {entry.key_env}, in the environment or in a .env file here")
         flags += decision.argv()
-        variables += filter(None, [entry.key_env, entry.model_env])
-        variables += [variable for variable in os.environ if variable.startswith("QUACKD_DECISION_")]
+        variables += filter(None, [key_variable(entry), entry.model_env])
+        variables += DECISION_SETTINGS
     private = {variable: value for variable in variables if (value := setting(variable))}
     return ["relay" if remote or stepper else "serve-mcp", *flags], private
+
+
+def _names(lines: list[str]) -> str:
+    return ", ".join(dict.fromkeys(line.partition("=")[0] for line in lines))
+
+
+def _quoted(value: str) -> str:
+    """For a .env file, which has no escape for `${` but to make the `$` a default value."""
+    return json.dumps(value, ensure_ascii=False).replace("${", "${:-$}{")
+
+
+def _holds_secret(value: Any) -> bool:
+    """Whether a host's entries may have a password, a token or a key written in them."""
+    if isinstance(value, dict):
+        return any(key == "headers" or is_secret(key) or _holds_secret(inner) for key, inner in value.items())
+    if isinstance(value, list):
+        return any(map(_holds_secret, value))
+    return isinstance(value, str) and (
+        is_secret(value.partition("=")[0].replace("-", "_")) or flags_file.may_hold_secret(value)
+    )
 
 
 def _save(settings: Settings, name: str, words: list[str]) -> None:
@@ -107,7 +139,7 @@ def _save(settings: Settings, name: str, words: list[str]) -> None:
     if entry == settings.servers.get(name):
         say(f"'{name}' is already in {settings.path}.")
         return
-    backup = settings.save(name, entry)
+    backup = settings.save(name, entry, folder(_PRIVATE) if _holds_secret(settings.servers) else None)
     done = "Replaced" if name in settings.servers else "Added"
     say(Redactor()(f"{done} '{name}' in {settings.path}: quackd {' '.join(words)}"))
     if backup:

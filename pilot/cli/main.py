@@ -57,6 +57,10 @@ def _prepared(words: list[str]) -> Callable[[], object]:
             from quackd_mcp.cli.checking import check_files
 
             return partial(check_files, files)
+        case ["serve-mcp" | "relay", *_]:
+            from pilot.cli.flags_file import expanded
+
+            words = expanded(words)
     if words[0] not in COMMANDS:
         raise UsageError(f"no command '{words[0]}'; {near_miss(words[0], COMMANDS)}")
     import_module(COMMANDS[words[0]].partition(":")[0])

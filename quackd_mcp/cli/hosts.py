@@ -88,8 +88,8 @@ class Settings:
             raise UsageError(f'{self.path} should look like {{"{self.host.key}": {{...}}}}, so it was left alone')
         return servers or {}
 
-    def save(self, name: str, entry: dict[str, Any]) -> Path | None:
-        """Set one server's entry, and return the backup if there was a file."""
+    def save(self, name: str, entry: dict[str, Any], backups: Path | None = None) -> Path | None:
+        """Set one server's entry, and return the backup if there was a file. It goes in `backups`, else beside it."""
         text = jsonc.with_value(self._text, [self.host.key, name], entry)
         if self._servers(jsonc.plain(text)) != self.servers | {name: entry}:
             raise QuackdError(f"{self.path} could not be edited safely; add the entry that --print shows")
@@ -100,11 +100,13 @@ class Settings:
         if not self.path.stat().st_mode & 0o200:
             raise UsageError(f"{self.path} is read-only, so it was left alone")
         prefix = f"{self.path.name}.{time.strftime('%Y%m%d-%H%M%S')}-"
-        with NamedTemporaryFile(dir=self.path.parent, prefix=prefix, suffix=".bak", delete=False) as backup:
+        mode = self.path.stat().st_mode
+        with NamedTemporaryFile(dir=backups or self.path.parent, prefix=prefix, suffix=".bak", delete=False) as backup:
             backup.write(self.path.read_bytes())
-        shutil.copymode(self.path, backup.name)
+        if backups is None:
+            shutil.copymode(self.path, backup.name)
         replace_text(self.path, text)
-        shutil.copymode(backup.name, self.path)
+        self.path.chmod(mode)
         return Path(backup.name)
 
 

@@ -7,6 +7,8 @@ HIDDEN = "***"
 
 # A camera's opencv:// address holds only settings.
 _AFTER_THE_SCHEME = re.compile(r"(?<=://)(?<!opencv://)\S+")
+# A robot's address may leave its scheme out. One that starts with a slash is a device.
+_BARE_ADDRESS = re.compile(r"(?<=--address[= ])(?!/|\w+://)\S+")
 # The first form is a password with a slash in it that nobody escaped.
 _USERINFO = re.compile(r"(?:\A|(?<=://))(?:[^/:]*:(?!\d+/|//).{0,500}|[^/]*)@")
 # Many IP cameras take their password in the path.
@@ -17,6 +19,7 @@ _CAMERA_PATH = re.compile(r"((?:--camera[-_]url[= ]https?|rtsps?)://[^/\s]{0,300
 
 def redact_url(text: str) -> str:
     """`text` without the user, the password and the query of any URL in it, or the path of a camera's."""
+    text = _BARE_ADDRESS.sub(_redacted, text)
     if "://" not in text:
         return text
     return _CAMERA_PATH.sub(rf"\1{HIDDEN}", _AFTER_THE_SCHEME.sub(_redacted, text))

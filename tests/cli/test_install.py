@@ -98,6 +98,48 @@ async def test_a_url_gives_a_relay_whose_token_is_in_no_output_and_no_settings(m
     assert not private.exists()
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"options": RobotOptions(camera_url=("rtsp://me:hush@cam.invalid/live", "opencv://1"))},
+        {"options": RobotOptions(camera_url=("http://cam.invalid/hush/x.jpg",))},
+        {"robot": "rosbridge:real", "options": RobotOptions(address="me:hush@robot.invalid:9090")},
+        {"robot": "https://robot.invalid/mcp?key=hush"},
+        {"decision": StepperOptions(decision_llm="local", decision_url="https://me:hush@decider.invalid")},
+        {"decision": StepperOptions(decision_llm="local", decision_url="https://decider.invalid/hush/v1")},
+    ],
+)
+def test_no_address_with_a_secret_is_in_the_settings_their_backup_or_the_output(flags, user, home, monkeypatch, capsys):
+    monkeypatch.setenv("QUACKD_TOKEN", "hush-hush")
+    earlier = {"command": "python", "args": ["serve-mcp", "--camera-url", "rtsp://me:hush@cam.invalid"]}
+    path = saved("cursor", before := json.dumps({"mcpServers": {"quackd": earlier}}))
+    for show in (True, False):
+        install("cursor", **{"robot": "lerobot:mujoco", **flags}, show=show)
+    assert "hush" not in "".join([*capsys.readouterr(), *(file.read_text() for file in path.parent.iterdir())])
+    assert [backup.read_text() for backup in (home / "hosts").glob("*.bak")] == [before]
+    (private,) = (home / "hosts").glob("*.flags")
+    assert "hush" in private.read_text() and private.stat().st_mode & 0o077 == 0
+    install("cursor", robot=MOCK)
+    assert not private.exists()
+
+
+@on_asyncio
+async def test_the_entry_uses_the_address_that_was_kept_out_of_it(monkeypatch, home):
+    monkeypatch.setenv("QUACKD_TOKEN", new_token("desk"))
+    with http_server() as served:
+        install("cursor", robot=f"{served.url}?key=hush")
+        async with as_the_host_starts_it(entry := entry_in("cursor")) as client:
+            assert (await call(client, "report_state"))["ok"]
+    next((home / "hosts").glob("*.flags")).unlink()
+    done = quackd(*entry["args"][3:])
+    assert (done.returncode, ".flags" in done.stderr) == (2, True)
+
+
+def test_an_installed_decider_takes_no_address_from_the_folder_that_the_host_has_open():
+    install("cursor", robot=MOCK, decision=StepperOptions(decision_llm="kev"))
+    assert entry_in("cursor")["args"][-1] == f"--env-file={os.devnull}"
+
+
 def test_a_decider_gives_a_relay_and_files_in_flags_become_absolute(user, capsys):
     (user / "scene.yaml").write_text("objects: []")
     scene = RobotOptions(scene=Path("scene.yaml"))

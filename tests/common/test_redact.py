@@ -8,6 +8,8 @@ from quackd_mcp.common.redact import redact_command, redact_url
     [
         ("rtsps://me:hush@cam:7441/hush", "rtsps://***@cam:7441/***"),
         ("http://me:hu@s/h?!@cam/live", "http://***@cam/live"),
+        ("--address=me:hush@lab:9090/?key=hush", "--address=***@lab:9090/?***"),
+        ("--address /dev/serial/by-path/soc@0", "--address /dev/serial/by-path/soc@0"),
         ("https://hush@lab/mcp", "https://***@lab/mcp"),
         ("--camera-url=http://cam/jpg?pwd=hu'sh#name=top", "--camera-url=http://cam/***"),
         ("passes=3 at http://cam/user=me&Password=hush&ch=1", "passes=3 at http://cam/user=me&Password=***&ch=1"),
