@@ -22,6 +22,7 @@ async def by_camera(things=None, **options):
 
 async def calibrated_by_the_arm(arm):
     """What `quackd arm calibrate-camera` does, in virtual time."""
+    arm.body.setup.interlock.motion_allowed = True
     run = Line(lambda name, arguments: anyio.from_thread.run(arm.body.commands[name].run, arguments))
     with redirect_stdout(io.StringIO()):
         return await anyio.to_thread.run_sync(calibrate, run, "red", carried(run))
