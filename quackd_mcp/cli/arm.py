@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from quackd_mcp.bodies.seam import Outcome, Setup
+from quackd_mcp.cli.arm_choice import REAL, arm_alone, saving_for
 from quackd_mcp.cli.body import Line, chosen, command, reach, server_of, through
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.terminal import agrees, say
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.console.client import listed_servers
 
-REAL = "lerobot:real"
 Robot = Annotated[
     str | None, Parameter(help="A saved name, or a spec such as lerobot:real. By default, a running server's arm.")
 ]
@@ -94,7 +94,7 @@ def set_rest(*, robot: Robot = None, options: RobotFlags = NO_OPTIONS) -> None:
 
     Example: `quackd arm set-rest --robot arm-01`
     """
-    with reach(chosen(robot, options)) as run:
+    with saving_for(robot, options) as run:
         say(run.must("set-rest").summary)
 
 
@@ -104,7 +104,7 @@ def park(*, robot: Robot = None, options: RobotFlags = NO_OPTIONS) -> None:
 
     Example: `quackd arm park --robot arm-01`
     """
-    with reach(chosen(robot, options)) as run:
+    with reach(arm_alone(robot, options)) as run:
         say(run.must("park").summary)
 
 
@@ -117,7 +117,7 @@ def release(*, robot: Robot = None, yes: bool = False, options: RobotFlags = NO_
     Args:
         yes: You are supporting the arm already, so do not ask.
     """
-    with reach(chosen(robot, options)) as run:
+    with reach(arm_alone(robot, options)) as run:
         go_limp(run, yes=yes)
 
 

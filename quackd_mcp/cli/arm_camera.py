@@ -11,7 +11,8 @@ from quackd_mcp.bodies.lerobot.sight.calibration import Measured, camera_store, 
 from quackd_mcp.bodies.lerobot.sight.names import EXAMPLES, FIRST_FLAT_MARKER, label_in
 from quackd_mcp.bodies.webcam.capture import need_opencv
 from quackd_mcp.cli.arm import Robot
-from quackd_mcp.cli.body import Line, chosen, reach
+from quackd_mcp.cli.arm_choice import saving_for
+from quackd_mcp.cli.body import Line
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.terminal import agrees, say
 from quackd_mcp.common.errors import QuackdError, UsageError
@@ -49,7 +50,7 @@ def calibrate_camera(
     flat = label.startswith("marker") and int(label.split()[1]) >= FIRST_FLAT_MARKER
     if not ruler and (flat or cube < _SMALLEST_M):
         raise UsageError(f"the arm carries a cube of 2 cm or more, or a marker below {FIRST_FLAT_MARKER}; add --ruler")
-    with reach(chosen(robot, options)) as run:
+    with saving_for(robot, options, whole=True) as run:
         if not (probe := run("camera-spot")).ok:
             absent = "no command" in probe.summary
             raise QuackdError("this arm has no camera; give its server --camera INDEX" if absent else probe.summary)

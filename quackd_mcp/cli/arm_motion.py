@@ -12,9 +12,9 @@ from quackd_mcp.bodies.lerobot.backends import HARDWARE
 from quackd_mcp.bodies.lerobot.motion.geometry import Vector
 from quackd_mcp.bodies.lerobot.motion.recorded import recorded_steps
 from quackd_mcp.bodies.lerobot.motion.saved import ArmPose, a_pose_name
-from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.cli.arm import Robot, go_limp
-from quackd_mcp.cli.body import Line, chosen, reach
+from quackd_mcp.cli.arm_choice import arm_alone, saving_for
+from quackd_mcp.cli.body import Line, reach
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.terminal import say
 from quackd_mcp.common.errors import QuackdError, UsageError
@@ -43,21 +43,21 @@ _TOUCHES = (
 
 
 def _tell(robot: str | None, options: RobotOptions, command: str, **arguments: Any) -> None:
-    with reach(chosen(robot, options)) as run:
+    with saving_for(robot, options) as run:
         say(run.must(command, arguments).summary)
 
 
 def _list(robot: str | None, options: RobotOptions, kind: str, none: str) -> None:
-    with reach(chosen(robot, options)) as run:
-        say("\n".join((run.must("saved").data or {})[kind]) or none)
+    with reach(arm_alone(robot, options)) as run:
+        say("\n".join((run.must("saved", {"kind": kind}).data or {})[kind]) or none)
 
 
 @contextmanager
-def _limp(setup: Setup) -> Iterator[Line]:
+def _limp(robot: str | None, options: RobotOptions) -> Iterator[Line]:
     """A real arm with its torque off, and any server halted, so that it cannot move in a person's hands."""
-    if setup.backend != HARDWARE:
+    if (setup := arm_alone(robot, options)).backend != HARDWARE:
         raise UsageError(f"{setup.spec} is simulated, so no hand can pose it")
-    with reach(setup) as run:
+    with saving_for(robot, options) as run:
         go_limp(run, handled=True)
         try:
             yield run
@@ -100,7 +100,7 @@ def save_pose(
     if not by_hand:
         _tell(robot, options, "save-pose", name=name, joints=at)
         return
-    with _limp(chosen(robot, options)) as run:
+    with _limp(robot, options) as run:
         _posed(run, "Pose the arm and keep holding it")
         say(run.must("save-pose", {"name": name}).summary)
 
@@ -217,7 +217,7 @@ def align(
     Args:
         backwards: A joint that was built to turn the opposite way from the maker's.
     """
-    with _limp(chosen(robot, options)) as run:
+    with _limp(robot, options) as run:
         ahead = _posed(run, _AHEAD)
         say("Now rest the tip of the fixed finger on the table at each spot. The distances need not be exact.")
         touches = [

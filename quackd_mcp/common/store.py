@@ -38,7 +38,7 @@ class Store(Generic[T]):
 
     def __init__(self, name: str, model: type[T], version: int = 1) -> None:
         self._name = name
-        self._model = model
+        self.model = model
         self._version = version
 
     @property
@@ -62,9 +62,9 @@ class Store(Generic[T]):
                     f"{self.path} has format {stored['version']}, and this release reads {self._version}; "
                     "upgrade quackd-mcp. The file was left as it is"
                 )
-            return self._model.model_validate(_File.model_validate(stored).data, extra="forbid")
+            return self.model.model_validate(_File.model_validate(stored).data, extra="forbid")
         except FileNotFoundError:
-            return self._model()
+            return self.model()
         except OSError as error:
             raise QuackdError(f"cannot read {self.path}: {error.strerror}") from None
         except (ValueError, TypeError, RecursionError) as error:

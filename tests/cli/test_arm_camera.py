@@ -5,7 +5,7 @@ import re
 import pytest
 
 from quackd_mcp.bodies.camera import Shot
-from quackd_mcp.bodies.lerobot.sight.calibration import measured
+from quackd_mcp.bodies.lerobot.sight.calibration import camera_store
 from quackd_mcp.bodies.webcam.capture import Webcam
 from quackd_mcp.cli.arm_camera import calibrate_camera
 from quackd_mcp.common.drawing import Pinhole, at, box, draw
@@ -44,7 +44,7 @@ def operator(monkeypatch, capsys):
 def test_with_a_ruler_the_prompts_lead_to_a_saved_calibration(operator, capsys):
     calibrate_camera(robot="lerobot:mock", marker="Green", ruler=True, options=OPTIONS)
     assert "Saved. The camera is at" in capsys.readouterr().out
-    assert math.dist(measured("lerobot-mock").eye, CAMERA.eye) < 0.02
+    assert math.dist(camera_store("lerobot-mock").read().measured.eye, CAMERA.eye) < 0.02
 
 
 @pytest.mark.parametrize(
@@ -62,5 +62,4 @@ def test_with_a_ruler_the_prompts_lead_to_a_saved_calibration(operator, capsys):
 def test_a_calibration_that_cannot_be_made_says_why_and_saves_nothing(operator, flags, said):
     with pytest.raises(QuackdError, match=said):
         calibrate_camera(robot="lerobot:mock", **{"options": OPTIONS, **flags})
-    with pytest.raises(QuackdError, match="not calibrated"):
-        measured("lerobot-mock")
+    assert camera_store("lerobot-mock").read().measured is None

@@ -12,8 +12,9 @@ from anyio import CancelScope, move_on_after, to_thread
 from quackd_mcp.bodies.lerobot import moves
 from quackd_mcp.bodies.lerobot.controller import STOPPED, Controller, Job, Snapshot
 from quackd_mcp.bodies.lerobot.drive import MOST_TRIM, TOP_SPEED
-from quackd_mcp.bodies.lerobot.frame import Frame, profile_store
+from quackd_mcp.bodies.lerobot.frame import Frame
 from quackd_mcp.bodies.lerobot.moves import Target
+from quackd_mcp.bodies.lerobot.operator_data import OperatorData, OperatorFiles
 from quackd_mcp.bodies.lerobot.ramp import length, shortest_s
 from quackd_mcp.bodies.lerobot.servos import GRIPPER, JOINTS, Pose, Ranges, ServoFault, Servos, clamp
 from quackd_mcp.bodies.seam import Refused, Setup
@@ -52,10 +53,8 @@ class Arm:
         self.speed = TOP_SPEED if setup.options.max_speed is None else setup.options.max_speed
         if not LOWEST_SPEED <= self.speed <= TOP_SPEED:
             raise UsageError(f"--max-speed is {self.speed:g}; give {LOWEST_SPEED:g} to {TOP_SPEED:g} degrees a second")
-        self.key = servos.identity or setup.name
-        """What to file this arm's poses under. A real arm's changes when it is calibrated again."""
-        self.profile = profile_store(self.key)
-        self.realign()
+        self.files = OperatorFiles(setup.name, servos)
+        self.key = self.files.key
         self.check_path: Callable[[Sequence[Pose]], Awaitable[None]] | None = None
         """Awaited before every motion with its whole poses, the start first. It raises `Refused` to forbid it."""
         self._controller = Controller(servos, self.speed)
@@ -64,23 +63,25 @@ class Arm:
         self._halts = 0
         self.overheated = False
         """Whether heat alone cut the last motion short."""
-        self.driven = False
-        """Whether this process has ever set it moving."""
+        self.motions = 0
+        """How many times this process has set it moving."""
 
-    def realign(self) -> None:
-        """Take up the signs and offsets in `profile`."""
-        saved = self.profile.read()
-        self.frame = Frame(self.servos.limits, self.servos.jaw_span_deg, saved.sign, saved.offset_deg)
+    @property
+    def driven(self) -> bool:
+        return self.motions > 0
+
+    @property
+    def saved(self) -> OperatorData:
+        return self.files.current
+
+    @property
+    def frame(self) -> Frame:
+        return self.saved.frame
 
     @property
     def snapshot(self) -> Snapshot | None:
         """The last good reading, however old. None until the arm has been reached."""
         return self._controller.snapshot
-
-    @property
-    def idle(self) -> Snapshot | None:
-        """The same, but None during a motion, when nothing can be said about the next one."""
-        return None if self._controller.busy else self.snapshot
 
     @property
     def now_s(self) -> float:
@@ -110,6 +111,12 @@ class Arm:
             raise Refused(refusal)
         return path
 
+    def planned_s(self, poses: Sequence[Pose], duration_s: float | None) -> float:
+        """How long `follow` allows for going through these poses, without the time to settle."""
+        if duration_s is None:
+            return shortest_s(length(poses), self.speed / 2)
+        return max(duration_s, shortest_s(length(poses), self.speed))
+
     async def follow(
         self,
         targets: Sequence[Target],
@@ -130,15 +137,14 @@ class Arm:
             refusal = self.objection(targets, now)
         if refusal:
             raise Refused(refusal)
-        if self.check_path and targets:
-            await self.check_path(poses)
-        shortest = shortest_s(length(poses), self.speed)
-        planned_s = shortest_s(length(poses), self.speed / 2) if duration_s is None else max(duration_s, shortest)
+        if targets:
+            await self._check(poses)
+        planned_s = self.planned_s(poses, duration_s)
         # A rest pose lies at the servos' limits, where there is no room to trim out sag.
         strained, within = (ALL, MOST_TRIM) if parking else (_strained(targets, now), moves.ARRIVED)
         job = Job(partial(moves.follow, targets=targets, duration_s=planned_s, within=within), strained=strained)
         job.stop, job.parking = halts != self._halts, parking
-        started_s, stretched = self.now_s, bool(duration_s and shortest > duration_s)
+        started_s, stretched = self.now_s, bool(duration_s and planned_s > duration_s)
         trouble = await self._run(job, progress)
         return Moved(trouble, self.snapshot or now, planned_s, stretched, self.now_s - started_s)
 
@@ -153,8 +159,7 @@ class Arm:
         halts, now = self._halts, await self.look()
         target = tuple(clamp(value, *ends) for value, ends in zip(target, self.frame.travel, strict=False))
         self.allowed([target], now)
-        if self.check_path:
-            await self.check_path(moves.filled(now.aim, [target]))
+        await self._check(moves.filled(now.aim, [target]))
         strained = _strained([target], now)
         job = Job(lambda drive: moves.chase(drive, target, seconds), strained=strained, stop=halts != self._halts)
         return Moved(await self._run(job), self.snapshot or now, seconds)
@@ -190,10 +195,16 @@ class Arm:
         with CancelScope(shield=True):
             await to_thread.run_sync(self._controller.close)
 
+    async def _check(self, poses: Sequence[Pose]) -> None:
+        async with self.files.pinned():
+            self.files.require_fit_to_move()
+            if self.check_path:
+                await self.check_path(poses)
+
     async def _run(self, job: Job, progress: Progress | None = None) -> str | None:
         if job.powered and not self._interlock.motion_allowed:
             return STOPPED
-        self.driven |= job.powered
+        self.motions += job.powered
         self._controller.submit(job)
         try:
             return await _awaited(job.ended, progress and (lambda: progress(job.progress)))

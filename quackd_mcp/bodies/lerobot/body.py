@@ -1,8 +1,10 @@
 """The SO-101 as a `Body`. This file only puts the parts together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from time import monotonic
+from typing import Any
 
 from quackd_mcp.bodies.camera import Sketch
 from quackd_mcp.bodies.lerobot import reading, sheet
@@ -12,6 +14,7 @@ from quackd_mcp.bodies.lerobot.care import Care
 from quackd_mcp.bodies.lerobot.gripper_calibration import gripper_commands
 from quackd_mcp.bodies.lerobot.motion import reaching
 from quackd_mcp.bodies.lerobot.motion.hands import Hands
+from quackd_mcp.bodies.lerobot.motion.playback import Playback
 from quackd_mcp.bodies.lerobot.motion.space import Space
 from quackd_mcp.bodies.lerobot.motion.targets import Finder
 from quackd_mcp.bodies.lerobot.motion.teaching import Teaching
@@ -22,7 +25,8 @@ from quackd_mcp.bodies.lerobot.sight.sight import Sight
 from quackd_mcp.bodies.lerobot.sim.finder import SceneFinder
 from quackd_mcp.bodies.lerobot.sim.servos import SimServos
 from quackd_mcp.bodies.lerobot.verbs import joint_verbs
-from quackd_mcp.bodies.seam import Body, Outcome, Picture, Reading, Setup
+from quackd_mcp.bodies.seam import Body, Call, Command, Outcome, Picture, Reading, Setup, Verb
+from quackd_mcp.contract.verbs import VerbClass
 
 
 class ArmBody(Body):
@@ -35,19 +39,19 @@ class ArmBody(Body):
         self.arm = Arm(servos, setup)
         self.care = Care(self.arm, self.hardware)
         finder = finder or (SceneFinder(servos) if isinstance(servos, SimServos) else Finder())
-        self.space = Space(self.arm, self.care, setup.name, self.hardware, finder)
+        self.space = Space(self.arm, self.care, self.hardware, finder)
         self.hands = Hands(self.space)
         self.sight = Sight(self.space, self.hands, setup.options)
         self.has_camera = bool(self.sight.cameras)
         given = setup.options.policy
         self.policy = None if given is None else Policy(self.arm, given, self.sight.cameras, self.now)
-        verbs = [*joint_verbs(self.space), *reaching.Reaching(self.space).verbs(), *self.hands.verbs()]
+        verbs = [*joint_verbs(self.space), *reaching.Reaching(self.space).verbs(), *Playback(self.space).verbs()]
+        verbs += self.hands.verbs()
         # A policy's pick takes the place of the scripted one.
         verbs += [*self.sight.verbs(self), *(self.policy.verbs if self.policy else ())]
-        self.verbs = list({verb.name: verb for verb in verbs}.values())
-        self.commands = (
-            self.care.commands | self.sight.commands | Teaching(self.space).commands | gripper_commands(self.arm)
-        )
+        self.verbs = list({verb.name: self._bound_verb(verb) for verb in verbs}.values())
+        commands = self.care.commands | self.sight.commands | Teaching(self.space).commands | gripper_commands(self.arm)
+        self.commands = {name: self._bound_command(command) for name, command in commands.items()}
 
     async def run(self) -> None:
         # A port opens only on first use, because a chat host may start two copies of the server.
@@ -60,8 +64,7 @@ class ArmBody(Body):
             await self.policy.load()
 
     async def read(self) -> Reading:
-        # Preconditions cannot wait, and each of them follows a read.
-        await self.space.load()
+        await self.arm.files.try_refresh()
         read, now = await reading.read(self.arm), self.arm.snapshot
         return self.space.described(read, now) if now and not read.fault else read
 
@@ -72,7 +75,8 @@ class ArmBody(Body):
         return await reading.stillness(self.arm)
 
     async def finish(self) -> str | None:
-        return await self.care.finish()
+        async with self.arm.files.pinned():
+            return await self.care.finish()
 
     def at_rest(self) -> bool:
         return self.care.at_rest()
@@ -107,6 +111,29 @@ class ArmBody(Body):
     def film(self, on_tick: Callable[[], None]) -> None:
         self.arm.servos.virtual_time = True
         self.arm.on_tick(on_tick)
+
+    def _bound_verb(self, verb: Verb[Any]) -> Verb[Any]:
+        """The verb, running from start to end under one version of what the operator has saved."""
+
+        async def run(args: Any, call: Call) -> Outcome:
+            async with self.arm.files.pinned():
+                if verb.kind is not VerbClass.READ:
+                    self.arm.files.require_fit_to_move()
+                return await verb.run(args, call)
+
+        return replace(verb, run=run)
+
+    def _bound_command(self, command: Command) -> Command:
+        """The same for a command that drives the arm. Any other must work whatever state the files are in."""
+
+        async def run(arguments: Mapping[str, Any]) -> Outcome:
+            if command.moves and not command.lets_go:
+                async with self.arm.files.pinned():
+                    return await command.run(arguments)
+            await self.arm.files.try_refresh()
+            return await command.run(arguments)
+
+        return replace(command, run=run)
 
 
 def make(setup: Setup) -> Body:

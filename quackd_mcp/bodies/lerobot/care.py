@@ -1,7 +1,6 @@
 """Parking, going limp and taking hold: what happens at an ending, and what only the operator may ask for."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from quackd_mcp.bodies.lerobot.arm import ALL, Arm
@@ -44,11 +43,6 @@ class Care:
             "hold": Command(self.hold, moves=True),
         }
 
-    def rest(self) -> Pose | None:
-        """The saved rest pose, or as near it as the servos will go."""
-        saved = self._arm.profile.read().rest
-        return saved and tuple(clamp(value, *ends) for value, ends in zip(saved, self._arm.frame.limits, strict=False))
-
     async def connected(self, arguments: Arguments) -> Outcome:
         """Tells the server that has the port from a host's spare copy, without making either open it."""
         ours = not self._hardware or self._arm.snapshot is not None
@@ -62,15 +56,15 @@ class Care:
         if trouble := now.seen.unfit or await self._arm.settle():
             raise Refused(trouble)
         pose = (await self._arm.look()).position[:GRIPPER]
-        with self._arm.profile.update() as profile:
-            profile.rest = pose
+        await self._arm.files.change(self._arm.files.profile, lambda profile: setattr(profile, "rest", pose))
         summary = f"saved the rest pose: {in_words(pose, range(GRIPPER))}"
         if self._hardware and any(now.seen.torque):
             summary += ". Torque is on, so see that the arm lies on something here: it will go limp in this pose"
         return Outcome(True, summary, {"rest": by_name(pose)})
 
     async def park(self, arguments: Arguments) -> Outcome:
-        now, rest = await self._arm.look(), self.rest()
+        self._arm.saved.require("profile")
+        now, rest = await self._arm.look(), self._arm.saved.rest
         if rest is None:
             raise Refused(NO_REST)
         if now.holding:
@@ -115,7 +109,7 @@ class Care:
         if not self._arm.driven or last is None or not any(last.seen.torque):
             return None
         try:
-            if not self._hardware and not self.rest():
+            if not self._hardware and not self._arm.saved.rest:
                 return None
             return (await self.park({})).summary
         except ServoFault as fault:
@@ -137,13 +131,11 @@ class Care:
             await self._arm.close()
 
     def at_rest(self) -> bool:
-        with suppress(QuackdError):
-            return bool((now := self._arm.snapshot) and self._at_rest(now))
-        return False
+        return bool((now := self._arm.snapshot) and self._at_rest(now))
 
     def _at_rest(self, now: Snapshot) -> bool:
         """Between the saved pose and the nearest that the servos reach, give or take sag."""
-        saved, reached = self._arm.profile.read().rest, self.rest()
+        saved, reached = self._arm.saved.profile.rest, self._arm.saved.rest
         if saved is None or reached is None:
             return False
         spans = zip(now.position, saved, reached, strict=False)

@@ -1,19 +1,24 @@
 """The joint-space verbs: `move_joints` and `gripper`."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, WrapValidator, create_model, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, WrapValidator, create_model, model_validator
 from pydantic_core.core_schema import ValidatorFunctionWrapHandler
 
 from quackd_mcp.bodies.lerobot.arm import Arm, Moved, Progress
 from quackd_mcp.bodies.lerobot.motion.space import Space
 from quackd_mcp.bodies.lerobot.moves import Target, named
+from quackd_mcp.bodies.lerobot.operator_data import CHANGED
 from quackd_mcp.bodies.lerobot.reading import in_words
-from quackd_mcp.bodies.lerobot.servos import GRIPPER, JOINTS, Ranges
-from quackd_mcp.bodies.seam import Call, Outcome, Verb
+from quackd_mcp.bodies.lerobot.servos import GRIPPER, JOINTS
+from quackd_mcp.bodies.seam import Call, Outcome, Refused, Verb
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
+
+A = TypeVar("A", bound=Args)
+P = TypeVar("P")
 
 OPEN: Target = (None,) * GRIPPER + (100.0,)
 CLOSE: Target = (None,) * GRIPPER + (0.0,)
@@ -46,21 +51,62 @@ class Gripper(Args):
     open: bool = True
 
 
-def within(low: float, high: float) -> Any:
-    """Pydantic names only the end that was passed, and a refusal should give the whole range."""
+def within(arm: Arm, joint: int) -> Any:
+    """An angle in the joint's travel. The tool list has the travel at the start, and aligning the arm can shift it."""
 
     def validate(value: Any, usual: ValidatorFunctionWrapHandler) -> Any:
+        low, high = arm.frame.travel[joint]
         if type(value) in (int, float) and (value < low or value > high):
             raise ValueError(f"{str(value)[:20]} is outside this arm's range, {low:g} to {high:g}")
         return usual(value)
 
-    return Annotated[float, Field(ge=low, le=high), WrapValidator(validate)]
+    low, high = arm.frame.travel[joint]
+    return Annotated[
+        float, WrapValidator(validate), WithJsonSchema({"type": "number", "minimum": low, "maximum": high})
+    ]
 
 
-def _move_arguments(travel: Ranges) -> type[MoveJoints]:
+def one_of(model: type[A], field: str, names: Iterable[str], find: Callable[[str], object]) -> type[A]:
+    """`model` with `field` published as an enum of `names`. It accepts whatever `find` does not refuse at the time."""
+
+    def validate(name: str) -> str:
+        try:
+            find(name)
+        except Refused as refusal:
+            raise ValueError(str(refusal)) from None
+        return name
+
+    named = Annotated[str, AfterValidator(validate), WithJsonSchema({"type": "string", "enum": list(names)})]
+    fields: dict[str, Any] = {field: (named, ...)}
+    return create_model(model.__name__, __base__=model, **fields)
+
+
+def planned(
+    arm: Arm, plan: Callable[[A], Awaitable[P]], run: Callable[[A, P, Call], Awaitable[Outcome]]
+) -> dict[str, Any]:
+    """A verb's `plan` and `run`, such that a plan is only run under the saved data that it was made with."""
+
+    async def make_plan(args: A) -> object:
+        async with arm.files.pinned():
+            return arm.saved, await plan(args)
+
+    async def run_plan(args: A, call: Call) -> Outcome:
+        saved, made = call.plan
+        if not arm.saved.extends(saved):
+            raise Refused(CHANGED)
+        return await run(args, made, call)
+
+    return {"plan": make_plan, "run": run_plan}
+
+
+def longest_move_s(arm: Arm) -> float:
+    """For a path of several legs at the operator's speed, with the servos trailing."""
+    return LONGEST_S + 1440 / arm.speed
+
+
+def _move_arguments(arm: Arm) -> type[MoveJoints]:
     fields: dict[str, Any] = {
-        name: (within(low, high), Field(default_factory=lambda: None))
-        for name, (low, high) in zip(JOINTS, travel, strict=True)
+        name: (within(arm, joint), Field(default_factory=lambda: None)) for joint, name in enumerate(JOINTS)
     }
     positions = create_model(
         "Positions",
@@ -97,7 +143,10 @@ def timing(moved: Moved, asked_s: float | None, arm: Arm) -> str:
 def joint_verbs(space: Space) -> list[Verb[Any]]:
     arm = space.arm
 
-    async def move_joints(args: MoveJoints, call: Call) -> Outcome:
+    async def check(target: Target) -> None:
+        await space.plan(partial(space.check, [target]))
+
+    async def move_joints(args: MoveJoints, _: None, call: Call) -> Outcome:
         target = args.positions.target
         moved = await arm.follow([target], args.duration_s, reporting(call, "moving"))
         if moved.trouble:
@@ -108,7 +157,7 @@ def joint_verbs(space: Space) -> list[Verb[Any]]:
             summary += f"; {grip_in_words(moved)}"
         return Outcome(True, summary, {"duration_s": round(moved.planned_s, 2), "stretched": moved.stretched})
 
-    async def gripper(args: Gripper, call: Call) -> Outcome:
+    async def gripper(args: Gripper, _: None, call: Call) -> Outcome:
         moved = await arm.follow([OPEN if args.open else CLOSE], 0, reporting(call, "moving the gripper"))
         return Outcome(moved.ok, moved.trouble or grip_in_words(moved))
 
@@ -118,9 +167,8 @@ def joint_verbs(space: Space) -> list[Verb[Any]]:
         Verb(
             "move_joints",
             "Move joints to angles, all arriving together. Reports the angles that were reached.",
-            _move_arguments(arm.frame.travel),
-            move_joints,
-            check=lambda args, _: space.objection([args.positions.target]),
+            _move_arguments(arm),
+            **planned(arm, lambda args: check(args.positions.target), move_joints),
             timeout_s=LONGEST_S + 720 / arm.speed,
             effects=(ARM_MOTION, GRIP),
             effects_of=lambda args: effects_of([args.positions.target]),
@@ -129,8 +177,7 @@ def joint_verbs(space: Space) -> list[Verb[Any]]:
             "gripper",
             "Open or shut the gripper. Shutting stops at contact, and reports whether something is held.",
             Gripper,
-            gripper,
-            check=lambda args, _: space.objection([OPEN if args.open else CLOSE]),
+            **planned(arm, lambda args: check(OPEN if args.open else CLOSE), gripper),
             timeout_s=gripping_s,
             grips=True,
         ),

@@ -190,7 +190,7 @@ def first_hit(path: Sequence[Angles], around: Surroundings, *, proven_end: bool 
     """The first thing that straight legs through `path` would come too near.
 
     `proven_end` says that the real arm has stood at the last pose. The way in is then allowed if the way out would be.
-    That excuses the table and the arm itself, but never an obstacle.
+    That excuses the table and the arm itself, but never an obstacle, nor what is held, which was not there then.
     """
     checker = _checker(around)
     sweep, hits = _Sweep(checker, path), []
@@ -201,7 +201,7 @@ def first_hit(path: Sequence[Angles], around: Surroundings, *, proven_end: bool 
             continue
         give_m = _UNFOLDING_M if folded and pair.within_the_arm else 0
         faults = _closing_in(sweep.samples(pair, marks), pair.margin_m, give_m)
-        if proven_end and not pair.keep_out:
+        if proven_end and not pair.keep_out and pair.moving.name != HELD:
             backwards = dict(_closing_in(reversed(list(sweep.samples(pair, marks))), pair.margin_m, give_m))
             faults = iter([fault for fault in faults if fault[0] in backwards])
         if fault := next(faults, None):

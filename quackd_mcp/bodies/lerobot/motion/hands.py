@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from anyio import to_thread
 from pydantic import Field, model_validator
 
+from quackd_mcp.bodies.lerobot import moves
 from quackd_mcp.bodies.lerobot.controller import Snapshot
 from quackd_mcp.bodies.lerobot.motion.geometry import (
     HAND,
@@ -26,7 +27,7 @@ from quackd_mcp.bodies.lerobot.motion.reaching import Metres
 from quackd_mcp.bodies.lerobot.motion.space import ALIGN, UNALIGNED_MARGIN_M, Space
 from quackd_mcp.bodies.lerobot.motion.targets import Target
 from quackd_mcp.bodies.lerobot.servos import GRIPPER
-from quackd_mcp.bodies.lerobot.verbs import OPEN, grip_in_words, reporting
+from quackd_mcp.bodies.lerobot.verbs import OPEN, grip_in_words, planned, reporting
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
@@ -104,13 +105,28 @@ class Hands:
         )
         both: dict[str, Any] = {"timeout_s": timeout_s, "grips": True, "effects": [ARM_MOTION]}
         return [
-            Verb("pick", pick, Pick, self.pick, check=self._can_pick, **both),
-            Verb("place", place, Place, self.place, check=self._can_place, effects_of=Place.effects, **both),
+            Verb("pick", pick, Pick, **planned(self._arm, self.plan_pick, self.pick), **both),
+            Verb(
+                "place",
+                place,
+                Place,
+                check=_holding,
+                effects_of=Place.effects,
+                **planned(self._arm, self.plan_place, self.place),
+                **both,
+            ),
         ]
 
-    async def pick(self, args: Pick, call: Call) -> Outcome:
-        seen, now = await self._space.finder.survey(), await self._arm.look()
-        errand = await to_thread.run_sync(self._plan_pick, args, seen, now, abandon_on_cancel=True)
+    async def plan_pick(self, args: Pick) -> _Errand:
+        return await self._space.plan(partial(self._plan_pick, args, await self._space.finder.survey()))
+
+    async def plan_place(self, args: Place) -> _Errand | moves.Target:
+        """For letting go where it is, only the jaw's target."""
+        if args.here:
+            return await self._space.plan(self._opening)
+        return await self._space.plan(partial(self._plan_place, args, await self._space.finder.survey()))
+
+    async def pick(self, args: Pick, errand: _Errand, call: Call) -> Outcome:
         name = errand.thing.name
         self._space.grasping = replace(errand.thing, box=errand.plan.thing)
         try:
@@ -133,12 +149,10 @@ class Hands:
         summary = f"picked up {name} at {in_metres(was)}, from {source}; the gripper still holds it after lifting"
         return Outcome(True, summary, {"target": name, "position": rounded(was), "source": source})
 
-    async def place(self, args: Place, call: Call) -> Outcome:
-        if args.here:
-            moved = await self._arm.follow([self._opening(await self._arm.look())], 0, reporting(call, "letting go"))
+    async def place(self, args: Place, errand: _Errand | moves.Target, call: Call) -> Outcome:
+        if not isinstance(errand, _Errand):
+            moved = await self._arm.follow([errand], 0, reporting(call, "letting go"))
             return Outcome(moved.ok, moved.trouble or f"let go; {grip_in_words(moved)}")
-        seen, now = await self._space.finder.survey(), await self._arm.look()
-        errand = await to_thread.run_sync(self._plan_place, args, seen, now, abandon_on_cancel=True)
         name, meant = errand.thing.name, errand.plan.thing.centre
         try:
             await self._carry_out(errand.plan, call, picking=False)
@@ -161,24 +175,14 @@ class Hands:
             return Outcome(False, f"let go of {name}, but it came to rest at {where}", data)
         return Outcome(True, f"set {name} down {on}at {where}", data)
 
-    def _can_pick(self, args: Pick, reading: Reading) -> str | None:
-        return self._why_not(partial(self._plan_pick, args))
-
-    def _can_place(self, args: Place, reading: Reading) -> str | None:
-        if not reading.holding or not self._arm.snapshot:
-            return "nothing is held; gripper(open=true) opens an empty gripper"
-        if args.here:
-            return self._space.objection([self._opening(self._arm.snapshot)])
-        return self._why_not(partial(self._plan_place, args))
-
-    def _why_not(self, plan: partial[_Errand]) -> str | None:
-        seen = self._space.finder.known()
-        return None if seen is None else self._space.why_not(partial(plan, seen))
-
-    def _opening(self, now: Snapshot) -> Sequence[float | None]:
+    def _opening(self, now: Snapshot) -> moves.Target:
         """Wide open or, where there is no room for that, enough to let go."""
+        with suppress(Refused):
+            self._space.check([OPEN], now)
+            return OPEN
         ajar = (*OPEN[:GRIPPER], min(100, now.position[GRIPPER] + _AJAR))
-        return ajar if self._space.objection([OPEN], now) else OPEN
+        self._space.check([ajar], now)
+        return ajar
 
     def _plan_pick(self, args: Pick, seen: Sequence[Target], now: Snapshot) -> _Errand:
         from quackd_mcp.bodies.lerobot.motion.grasps import plan_pick
@@ -262,6 +266,10 @@ class Hands:
                 raise _Short(grip_in_words(moved) if stage == [jaw] or not holding else f"it slipped out while {doing}")
             self._space.held(moved.after)
         return moved.after
+
+
+def _holding(args: Place, reading: Reading) -> str | None:
+    return None if reading.holding else "nothing is held; gripper(open=true) opens an empty gripper"
 
 
 def _stage_progress(call: Call, doing: str, before: float, share: float, fraction: float) -> None:

@@ -1,22 +1,19 @@
-"""The verbs that take a place or a name in place of angles: `move_to`, `go_to_pose` and `perform`."""
+"""The verbs that take a place or a name in place of angles: `move_to` and `go_to_pose`."""
 
 import math
-from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from anyio import to_thread
-from pydantic import Field, WithJsonSchema, create_model
+from pydantic import Field, create_model
 
-from quackd_mcp.bodies.lerobot import moves
 from quackd_mcp.bodies.lerobot.controller import Snapshot
 from quackd_mcp.bodies.lerobot.motion.geometry import in_metres, rounded, tool_position
 from quackd_mcp.bodies.lerobot.motion.kinematics import DOWN, JAW, ROLL, pitch_of
-from quackd_mcp.bodies.lerobot.motion.saved import Step
+from quackd_mcp.bodies.lerobot.motion.saved import known_name
 from quackd_mcp.bodies.lerobot.motion.space import ALIGN, UNALIGNED_MARGIN_M, Space
 from quackd_mcp.bodies.lerobot.reading import in_words
 from quackd_mcp.bodies.lerobot.servos import GRIPPER, Pose, clamp
-from quackd_mcp.bodies.lerobot.verbs import LONGEST_S, Duration, effects_of, reporting, timing, within
+from quackd_mcp.bodies.lerobot.verbs import Duration, longest_move_s, one_of, planned, reporting, timing, within
 from quackd_mcp.bodies.seam import Call, Outcome, Refused, Verb
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION
@@ -47,70 +44,33 @@ class GoToPose(Args):
     pose: str
 
 
-class Perform(Args):
-    motion: str
-
-
-def _one_of(model: type[Args], field: str, names: Iterable[str]) -> Any:
-    # Pydantic would publish a single name as a constant, and hosts and deciders expect an enum.
-    listed = list(names)
-    named = Annotated[Literal[*listed], WithJsonSchema({"type": "string", "enum": listed})]  # type: ignore[valid-type]
-    fields: dict[str, Any] = {field: (named, ...)}
-    return create_model(model.__name__, __base__=model, **fields)
-
-
 class Reaching:
     def __init__(self, space: Space) -> None:
         self._space, self._arm = space, space.arm
-        saved = space.repertoire.read()
-        self._poses, self._motions = saved.poses, saved.motions
-        """As they were at the start, since the tool list is fixed for a server's life."""
 
     def verbs(self) -> list[Verb[Any]]:
-        low, high = self._arm.frame.travel[ROLL]
         roll = Field(None, description="wrist_roll in degrees. Leave it out to keep it.")
-        move_to = create_model("MoveTo", __base__=MoveTo, roll=(within(low, high) | None, roll))
-        poses = ["home", *(["rest"] if self._space.rest() else []), *self._poses]
-        move_s = LONGEST_S + 1440 / self._arm.speed
-        verbs: list[Verb[Any]] = [
+        move_to = create_model("MoveTo", __base__=MoveTo, roll=(within(self._arm, ROLL) | None, roll))
+        plan = self._space.plan
+        both: dict[str, Any] = {"effects": [ARM_MOTION], "timeout_s": longest_move_s(self._arm)}
+        return [
             Verb(
                 "move_to",
                 "Move the fingertips to a position in metres: x forward, y left, z up from the table.",
                 move_to,
-                self.move_to,
-                check=lambda args, _: self._space.why_not(partial(self._path, args)),
-                effects=[ARM_MOTION],
-                timeout_s=move_s,
+                **planned(self._arm, lambda args: plan(partial(self._path, args)), self.move_to),
+                **both,
             ),
             Verb(
                 "go_to_pose",
                 "Go to a named pose, leaving the gripper as it is. At home the hand is high above the table.",
-                _one_of(GoToPose, "pose", poses),
-                self.go_to_pose,
-                check=lambda args, _: self._space.why_not(partial(self._way, args.pose)),
-                effects=[ARM_MOTION],
-                timeout_s=move_s,
+                one_of(GoToPose, "pose", self._space.poses(), self._pose),
+                **planned(self._arm, lambda args: plan(partial(self._way, args.pose)), self.go_to_pose),
+                **both,
             ),
         ]
-        if self._motions:
-            longest_s = max(sum((step.duration_s or 0) + move_s for step in steps) for steps in self._motions.values())
-            verbs.append(
-                Verb(
-                    "perform",
-                    "Play a motion that the operator has saved.",
-                    _one_of(Perform, "motion", self._motions),
-                    self.perform,
-                    check=lambda args, _: self._space.objection(self._targets(self._motions[args.motion])),
-                    timeout_s=longest_s,
-                    effects=[ARM_MOTION],
-                    effects_of=lambda args: effects_of(self._targets(self._motions[args.motion])),
-                    grips=any(step.gripper is not None for steps in self._motions.values() for step in steps),
-                )
-            )
-        return verbs
 
-    async def move_to(self, args: MoveTo, call: Call) -> Outcome:
-        path = await to_thread.run_sync(self._path, args, await self._arm.look(), abandon_on_cancel=True)
+    async def move_to(self, args: MoveTo, path: list[Pose], call: Call) -> Outcome:
         moved = await self._arm.follow(path, args.duration_s, reporting(call, "moving"))
         if moved.trouble:
             return Outcome(False, moved.trouble)
@@ -121,28 +81,11 @@ class Reaching:
         data = {"tool": rounded(tool), "miss_m": round(miss_m, 4)}
         return Outcome(miss_m <= ARRIVED_M, f"{summary} {timing(moved, args.duration_s, self._arm)}", data)
 
-    async def go_to_pose(self, args: GoToPose, call: Call) -> Outcome:
-        path = await self._space.find_way(self._pose(args.pose))
+    async def go_to_pose(self, args: GoToPose, path: list[Pose], call: Call) -> Outcome:
         moved = await self._arm.follow(
             path, None, reporting(call, f"going to {args.pose}"), parking=args.pose == "rest"
         )
         return Outcome(moved.ok, moved.trouble or f"at {args.pose}: {in_words(moved.after.position, range(GRIPPER))}")
-
-    async def perform(self, args: Perform, call: Call) -> Outcome:
-        steps = self._motions[args.motion]
-        for index, (step, target) in enumerate(zip(steps, self._targets(steps), strict=True)):
-            doing = f"step {index + 1} of {len(steps)} of {args.motion}"
-            call.progress(index / len(steps), doing)
-            try:
-                # The first step comes from wherever the arm is, which may be much further than when it was recorded.
-                trouble = (await self._arm.follow([target], step.duration_s if index else None)).trouble
-            except Refused as refusal:
-                if not index:
-                    raise
-                trouble = str(refusal)
-            if trouble:
-                return Outcome(False, f"stopped at {doing}: {trouble}")
-        return Outcome(True, f"performed {args.motion}; each of its {len(steps)} steps was read back")
 
     def _way(self, name: str, now: Snapshot) -> list[Pose]:
         path = self._space.way_to(self._pose(name), now)
@@ -165,9 +108,7 @@ class Reaching:
         return self._arm.allowed([self._space.pose(pose[:JAW]) for pose in path[1:]], now)
 
     def _pose(self, name: str) -> Pose:
-        if name == "rest":
-            return self._space.rest() or ()
-        return self._space.home() if name == "home" else self._space.cut(self._poses[name].joints)
-
-    def _targets(self, steps: Sequence[Step]) -> list[moves.Target]:
-        return [(*(self._space.cut(step.joints) if step.joints else (None,) * GRIPPER), step.gripper) for step in steps]
+        if name not in (poses := self._space.poses()):
+            self._arm.saved.require("profile" if name == "rest" else "repertoire")
+        pose = poses[known_name(name, poses, "pose")]
+        return pose if name == "rest" else self._space.cut(pose)

@@ -1,17 +1,22 @@
 """What the operator has saved: named poses and motions, and boxes to keep out of."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from quackd_mcp.bodies.lerobot.motion.geometry import Vector
+from quackd_mcp.bodies.seam import Refused
+from quackd_mcp.common.errors import near_miss
 from quackd_mcp.common.schema import Closed
 from quackd_mcp.common.store import Store
+from quackd_mcp.common.text import clip
 
 HOME_DEG = (0.0, -30.0, 20.0, 60.0, 0.0)
 """Model angles that hold the hand well above the table, looking down at the middle of it."""
 MOST_NAMES, MOST_STEPS = 100, 200
+LONGEST_STEP_S = 600
 
 
 def _a_name(name: str) -> str:
@@ -24,6 +29,13 @@ def a_pose_name(name: str) -> str:
     if name in ("home", "rest"):
         raise ValueError("home is built in, and rest is saved by `quackd arm set-rest`; choose another name")
     return _a_name(name)
+
+
+def known_name(name: str, names: Collection[str], kind: str) -> str:
+    if name not in names:
+        others = near_miss(name, names) if names else "there is none"
+        raise Refused(f"no {kind} is called '{clip(name, 60)}'; {others}")
+    return name
 
 
 Name = Annotated[str, AfterValidator(_a_name)]
@@ -39,7 +51,7 @@ class SavedPose(Closed):
 class Step(Closed):
     joints: ArmPose | None = None
     gripper: Annotated[float, Field(ge=0, le=100)] | None = None
-    duration_s: Annotated[float, Field(ge=0, le=600)] | None = None
+    duration_s: Annotated[float, Field(ge=0, le=LONGEST_STEP_S)] | None = None
 
 
 class Repertoire(BaseModel):

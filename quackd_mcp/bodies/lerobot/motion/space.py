@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from anyio import to_thread
 
@@ -16,13 +17,15 @@ from quackd_mcp.bodies.lerobot.motion import geometry
 from quackd_mcp.bodies.lerobot.motion.geometry import HAND, TOOL, Angles, Box, Z, link_frames, shifted
 from quackd_mcp.bodies.lerobot.motion.kinematics import JAW, pitch_of
 from quackd_mcp.bodies.lerobot.motion.obstacles import LEAST_MARGIN_M, TABLE, Hit, Obstacle, Surroundings
-from quackd_mcp.bodies.lerobot.motion.saved import HOME_DEG, KEEP_OUTS, KeepOut, repertoire_store
+from quackd_mcp.bodies.lerobot.motion.saved import HOME_DEG
 from quackd_mcp.bodies.lerobot.motion.targets import Finder, Target
 from quackd_mcp.bodies.lerobot.servos import GRIPPER, Pose, clamp
 from quackd_mcp.bodies.seam import Reading, Refused
 
 if TYPE_CHECKING:
     from quackd_mcp.bodies.lerobot.motion.planner import Planner
+
+T = TypeVar("T")
 
 ALIGNED_MARGIN_M = 0.005
 # Five degrees at the shoulder, with the hand a third of a metre out.
@@ -35,10 +38,8 @@ _SAME_POSE_DEG = 0.2
 
 
 class Space:
-    def __init__(self, arm: Arm, care: Care, robot: str, hardware: bool, finder: Finder) -> None:
-        self.arm, self.robot, self.hardware, self.finder = arm, robot, hardware, finder
-        self.rest = care.rest
-        self.repertoire = repertoire_store(arm.key)
+    def __init__(self, arm: Arm, care: Care, hardware: bool, finder: Finder) -> None:
+        self.arm, self.hardware, self.finder = arm, hardware, finder
         self.grasping: Target | None = None
         """What a pick is about to shut on, in the frame of the hand."""
         self._held: Target | None = None
@@ -61,22 +62,21 @@ class Space:
         """Where the next motion starts. A gripping jaw is where the thing stops it, not where it is aimed."""
         return self.angles((*now.aim[:GRIPPER], (now.position if now.holding else now.aim)[GRIPPER]))
 
-    def keep_outs(self) -> list[KeepOut]:
-        return [box for box in KEEP_OUTS.read().boxes if box.robot == self.robot or box.arm == self.arm.key]
-
-    def home(self) -> Pose:
-        return self.cut(self.arm.frame.from_model(HOME_DEG))
+    def poses(self) -> dict[str, Pose]:
+        """Every pose that has a name."""
+        saved = self.arm.saved
+        built_in = {"home": self.cut(saved.frame.from_model(HOME_DEG)), **({"rest": saved.rest} if saved.rest else {})}
+        return built_in | {name: pose.joints for name, pose in saved.repertoire.poses.items()}
 
     def cut(self, pose: Pose) -> Pose:
         """A pose that was read from the arm can lie a little past what may be asked of it."""
         return tuple(clamp(value, *ends) for value, ends in zip(pose, self.arm.frame.travel, strict=False))
 
     def surroundings(self, now: Snapshot) -> Surroundings:
-        """Read from the stores each time, so that a new box or alignment binds a running server."""
-        table_m, margin_m = self._table()
+        table_m, margin_m = self.table()
         boxes = (
             Obstacle(f"the keep-out box '{box.name}'", geometry.between(box.low, box.high), margin_m)
-            for box in self.keep_outs()
+            for box in self.arm.saved.boxes
         )
         held = self.held(now)
         return Surroundings(table_m, margin_m, tuple(boxes), held.box if held else None, not self.hardware)
@@ -99,20 +99,16 @@ class Space:
         """What is gripped may not be the thing that was meant, so it loses that name and shape."""
         self._held = None
 
-    def objection(self, targets: Sequence[moves.Target], now: Snapshot | None = None) -> str | None:
-        """Why `Arm.follow` would refuse these targets."""
-        if (now := now or self.arm.idle) is None:
-            return None
-        return self.arm.objection(targets, now) or self.in_the_way(moves.filled(now.aim, targets), now)
+    async def plan(self, planning: Callable[[Snapshot], T]) -> T:
+        """Run `planning` on a thread, from where the arm is. Nothing that checks a path may run on the event loop."""
+        self.arm.saved.require_safety_data()
+        await self.load()
+        return await to_thread.run_sync(planning, await self.arm.look(), abandon_on_cancel=True)
 
-    def why_not(self, plan: Callable[[Snapshot], object]) -> str | None:
-        """A precondition: what `plan` refuses, tried from where the arm is. During a motion nothing can be said."""
-        try:
-            if now := self.arm.idle:
-                plan(now)
-        except Refused as refusal:
-            return str(refusal)
-        return None
+    def check(self, targets: Sequence[moves.Target], now: Snapshot) -> None:
+        """Refuse what `Arm.follow` would refuse."""
+        if refusal := self.arm.objection(targets, now) or self.in_the_way(moves.filled(now.aim, targets), now):
+            raise Refused(refusal)
 
     def in_the_way(self, poses: Sequence[Pose], now: Snapshot) -> str | None:
         from quackd_mcp.bodies.lerobot.motion.collision import first_hit
@@ -128,8 +124,7 @@ class Space:
         return self.explained(hit) if hit else None
 
     async def find_way(self, joints: Pose) -> list[Pose]:
-        await self.load()
-        return await to_thread.run_sync(self.way_to, joints, await self.arm.look(), abandon_on_cancel=True)
+        return await self.plan(partial(self.way_to, joints))
 
     def way_to(self, joints: Pose, now: Snapshot) -> list[Pose]:
         """Targets that end at a pose: straight there or, if something is in the way, up and over by way of home."""
@@ -151,7 +146,10 @@ class Space:
 
     def described(self, reading: Reading, now: Snapshot) -> Reading:
         """`reading` with the tool's position, and the margin that is kept."""
-        angles, (_, margin_m) = self.angles(now.position), self._table()
+        reading = replace(reading, warnings=(*reading.warnings, *self.arm.saved.damage.values()))
+        if "profile" in self.arm.saved.damage:
+            return reading
+        angles, (_, margin_m) = self.angles(now.position), self.table()
         tool, pitch = geometry.tool_position(angles), round(math.degrees(pitch_of(angles)), 1) + 0.0
         summary = f"{reading.summary}; tool at {geometry.in_metres(tool)}"
         values = {"tool": geometry.rounded(tool) | {"pitch": pitch}, "table_margin_m": margin_m}
@@ -164,21 +162,20 @@ class Space:
         return replace(reading, summary=summary, values={**reading.values, **values})
 
     async def _check_path(self, poses: Sequence[Pose]) -> None:
-        await self.load()
-        if refusal := await to_thread.run_sync(self.in_the_way, poses, await self.arm.look(), abandon_on_cancel=True):
+        if refusal := await self.plan(partial(self.in_the_way, poses)):
             raise Refused(refusal)
 
-    def _table(self) -> tuple[float, float]:
+    def table(self) -> tuple[float, float]:
         """Its height, and the margin."""
         if not self.hardware:
             return 0.0, LEAST_MARGIN_M
-        table_m = self.arm.profile.read().table_m
+        table_m = self.arm.saved.profile.table_m
         return (0.0, UNALIGNED_MARGIN_M) if table_m is None else (table_m, ALIGNED_MARGIN_M)
 
     def _proven(self, end: Pose) -> bool:
         """Whether the real arm has stood there, as near as the servos will go."""
-        taught = [self.cut(pose.joints) for pose in self.repertoire.read().poses.values() if pose.proven]
-        return any(pose and math.dist(pose, end[:GRIPPER]) < _SAME_POSE_DEG for pose in (self.rest(), *taught))
+        taught = [self.cut(pose.joints) for pose in self.arm.saved.repertoire.poses.values() if pose.proven]
+        return any(pose and math.dist(pose, end[:GRIPPER]) < _SAME_POSE_DEG for pose in (self.arm.saved.rest, *taught))
 
     def _sensed(self, angles: Angles) -> Target:
         hand, half = link_frames(angles)[HAND], geometry.jaw_gap(angles[JAW]) / 2
@@ -190,7 +187,7 @@ class Space:
         if self.grasping:
             return self.grasping
         # Nothing is known but the jaw's gap: take it for a cube, which stood on the table if it was gripped that low.
-        above = centre[2] - self._table()[0]
+        above = centre[2] - self.table()[0]
         upright = geometry.turned(centre, Z, math.atan2(hand.y[1], hand.y[0]))
         box = Box(upright, (half, half, above if half < above < _STANDS_BELOW_M else half))
         return Target(_UNKNOWN, box.seen_from(hand.inverse()), "the jaw's gap")

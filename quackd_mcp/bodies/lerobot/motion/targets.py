@@ -44,7 +44,7 @@ class Finder:
     """One sentence for the tools' descriptions."""
 
     def known(self) -> Sequence[Target] | None:
-        """Everything, exactly and at once, or None if that takes a look. With it, a dry run can plan a grasp."""
+        """Everything, exactly and at once, or None if that takes a look."""
         return ()
 
     async def survey(self) -> Sequence[Target]:

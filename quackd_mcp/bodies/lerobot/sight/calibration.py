@@ -20,6 +20,7 @@ MOST_MISS_M = 0.006
 # Seen from higher than this, a tall thing looks like a flat one. From lower, a pixel covers too much table.
 ELEVATIONS_DEG = (20, 75)
 _CALIBRATE = "the operator can run `quackd arm calibrate-camera`"
+UNCALIBRATED = f"the camera is not calibrated, so it cannot place anything on the table; {_CALIBRATE}"
 
 
 class Measured(Closed):
@@ -57,13 +58,6 @@ class Saved(BaseModel):
 
 def camera_store(arm_key: str) -> Store[Saved]:
     return Store(f"camera-{arm_key}", Saved)
-
-
-def measured(arm_key: str) -> Measured:
-    """Read each time, so that a running server takes up a new one."""
-    if (found := camera_store(arm_key).read().measured) is None:
-        raise Refused(f"the camera is not calibrated, so it cannot place anything on the table; {_CALIBRATE}")
-    return found
 
 
 def measure(camera: str, size: tuple[int, int], spots: Sequence[tuple[Vector, "Pixel"]], cube_m: float) -> Measured:

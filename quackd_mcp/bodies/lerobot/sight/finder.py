@@ -14,7 +14,6 @@ from quackd_mcp.bodies.lerobot.motion.geometry import HAND, Box, link_boxes, lin
 from quackd_mcp.bodies.lerobot.motion.space import Space
 from quackd_mcp.bodies.lerobot.motion.targets import Finder, Target
 from quackd_mcp.bodies.lerobot.sight.aside import LAG_S, step_aside
-from quackd_mcp.bodies.lerobot.sight.calibration import measured
 from quackd_mcp.bodies.lerobot.sight.names import EXAMPLES, label_in
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import QuackdError
@@ -139,7 +138,7 @@ class CameraFinder(Finder):
             return None
 
     async def _look(self, expected: Seen | None = None) -> tuple["View", list[Seen]]:
-        saved = measured(self._space.arm.key)
+        saved = self._space.arm.saved.camera()
         image, now = await self._camera.fresh(), await self._space.arm.look()
         angles, held = self._space.angles(now.position), self._space.held(now)
         arm = [_padded(box, _ARM_SLACK_M) for boxes in link_boxes(angles).values() for box in boxes]

@@ -9,7 +9,6 @@ from anyio import to_thread
 from quackd_mcp.bodies.camera import Camera, Sketch, drawn, observe_verb
 from quackd_mcp.bodies.lerobot.motion.hands import Hands
 from quackd_mcp.bodies.lerobot.motion.space import Space
-from quackd_mcp.bodies.lerobot.sight.calibration import measured
 from quackd_mcp.bodies.lerobot.sight.finder import CameraFinder
 from quackd_mcp.bodies.lerobot.sight.locate import locate_verb
 from quackd_mcp.bodies.lerobot.sight.simulated import SimCamera
@@ -84,5 +83,5 @@ class Sight:
             from quackd_mcp.bodies.lerobot.sight.lens import Lens
 
             return Lens(camera.view.matrix, camera.view.eye, camera.view.size), "the simulator's camera"
-        saved = measured(self._arm.key)
+        saved = self._arm.saved.camera()
         return saved.for_frames_of(camera.name, (await camera.fresh()).size), "the camera's calibration"

@@ -51,11 +51,13 @@ class Steps:
         if trouble := await self._hover(-bearing, given["roll"]):
             return Outcome(False, trouble)
         with self._blind():
-            return await self._hands.pick(Pick(x=x, y=y, yaw=bearing, size=given["size"]), _Unwatched())
+            pick = Pick(x=x, y=y, yaw=bearing, size=given["size"])
+            return await self._hands.pick(pick, await self._hands.plan_pick(pick), _Unwatched())
 
     async def _put(self, given: Mapping[str, Any]) -> Outcome:
         with self._blind():
-            placed = await self._hands.place(Place(x=given["x"], y=given["y"]), _Unwatched())
+            place = Place(x=given["x"], y=given["y"])
+            placed = await self._hands.place(place, await self._hands.plan_place(place), _Unwatched())
         if not placed.ok:
             return placed
         pan = -math.degrees(bearing_of((given["x"], given["y"], 0)))
@@ -66,8 +68,9 @@ class Steps:
     async def _spot(self, given: Mapping[str, Any]) -> Outcome:
         """With no `label`, only what the camera is."""
         image, label = await self._camera.fresh(), given.get("label")
-        table_m = self._arm.profile.read().table_m if self._space.hardware else 0
-        data = {"camera": self._camera.name, "size": image.size, "arm": self._arm.key, "table_m": table_m or 0}
+        self._arm.saved.require("profile")
+        table_m, _ = self._space.table()
+        data = {"camera": self._camera.name, "size": image.size, "arm": self._arm.key, "table_m": table_m}
         pixels = await to_thread.run_sync(_pixels_of, label, image) if label else []
         if len(pixels) == 1:
             return Outcome(True, "seen at pixel {:.0f}, {:.0f}".format(*pixels[0]), {**data, "pixel": pixels[0]})
@@ -75,9 +78,8 @@ class Steps:
         return Outcome(not label, several if pixels else f"the camera does not see the whole of '{label}'", data)
 
     async def _hover(self, pan: float, roll: float) -> str | None:
-        await self._space.load()
-        pose, now = self._arm.frame.from_model((pan, *HOME_DEG[1:-1], roll)), await self._arm.look()
-        return (await self._arm.follow(await to_thread.run_sync(self._space.way_to, pose, now))).trouble
+        pose = self._arm.frame.from_model((pan, *HOME_DEG[1:-1], roll))
+        return (await self._arm.follow(await self._space.find_way(pose))).trouble
 
     @contextmanager
     def _blind(self) -> Iterator[None]:

@@ -94,9 +94,10 @@ async def test_a_keep_out_box_binds_every_verb_at_once_and_a_named_pose_goes_rou
         assert re.match("the (gripper|jaw) would hit the keep-out box 'mug'", refused.summary)
 
     across = (43, *arm.body.arm.snapshot.position[1:5])
-    with arm.body.arm.profile.update() as profile:
+    with arm.body.arm.files.profile.update() as profile:
         profile.rest = across
     places = track(arm)
+    arm.body.setup.interlock.motion_allowed = True
     assert (await commands["park"].run({})).ok
     assert min(z for _, y, z in places if abs(y) < 0.03) > 0.07
 
