@@ -99,6 +99,16 @@ def set_rest(*, robot: Robot = None, options: RobotFlags = NO_OPTIONS) -> None:
 
 
 @app.command
+def calibrate_gripper(*, robot: Robot = None, options: RobotFlags = NO_OPTIONS) -> None:
+    """Shut the gripper on nothing and save its reading, so that a thin thing can be felt. Empty the jaws first.
+
+    Example: `quackd arm calibrate-gripper --robot arm-01`
+    """
+    with reach(chosen(robot, options)) as run:
+        say(run.must("calibrate-gripper").summary)
+
+
+@app.command
 def park(*, robot: Robot = None, options: RobotFlags = NO_OPTIONS) -> None:
     """Move to the rest pose and go limp. Heat does not prevent it; holding something does.
 

@@ -10,10 +10,11 @@ from quackd_mcp.bodies.lerobot.gripper_calibration import gripper_commands
 from quackd_mcp.bodies.lerobot.real import registers as reg
 from quackd_mcp.bodies.lerobot.real.servos import RealServos
 from quackd_mcp.bodies.lerobot.sim.scene import Item
+from quackd_mcp.bodies.lerobot.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.store import Store
-from tests.support.arm import limp, on_the_bus, rigged
-from tests.support.commands import on_asyncio
+from tests.support.arm import flags, limp, on_the_bus, rigged
+from tests.support.commands import on_asyncio, quackd
 from tests.support.sim import bench, simulated
 
 pytestmark = on_asyncio
@@ -93,6 +94,15 @@ async def test_jaws_that_meet_early_are_calibrated_once_and_a_wrong_figure_corre
     async with restarted(rig) as later:
         assert not (await later.read()).holding
         assert [(await shut_on(later, at)).holding for at in (3.5, 5.5, 0, 3.5)] == [False, True, False, True]
+
+
+async def test_the_operator_calibrates_the_gripper_from_the_command_line(tmp_path):
+    with VirtualBus(tmp_path / "port", example_calibration(), (0, -90, 90, 0, 0, 20)) as bus:
+        bus.servos[5].obstacles = (bus.calibration.ticks(5, 3), inf)
+        done = quackd("arm", "calibrate-gripper", "--robot", "lerobot:real", *flags(bus))
+        assert "the empty gripper shuts to 3.0" in done.stdout, done.stderr
+        async with rigged(RealServos(str(bus.path), bus.calibration)) as later:
+            assert (await later.read()).holding is False
 
 
 async def test_a_thing_that_gives_is_still_held_and_never_parked_round(rig):
