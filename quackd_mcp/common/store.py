@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, StrictInt, ValidationError
 
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.files import replace_text
@@ -21,7 +21,7 @@ _LOCK_WAIT_S = 10
 
 
 class _File(Closed):
-    version: int
+    version: StrictInt
     data: Any
 
 
@@ -57,9 +57,10 @@ class Store(Generic[T]):
         """An unknown or repeated key is an error at any depth, because ignoring it could drop a safety rule."""
         try:
             stored = json.loads(self.path.read_bytes(), object_pairs_hook=_without_repeats)
-            if isinstance(stored, dict) and stored.get("version", self._version) != self._version:
+            version = stored.get("version") if isinstance(stored, dict) else None
+            if isinstance(version, int) and version != self._version:
                 raise QuackdError(
-                    f"{self.path} has format {stored['version']}, and this release reads {self._version}; "
+                    f"{self.path} has format {version}, and this release reads {self._version}; "
                     "upgrade quackd-mcp. The file was left as it is"
                 )
             return self.model.model_validate(_File.model_validate(stored).data, extra="forbid")

@@ -52,6 +52,7 @@ def test_a_kill_among_writes_leaves_the_store_readable_and_unlocked():
     [
         ("{", "damaged"),
         ('{"version": 2, "data": {}}', "format 2"),
+        ('{"version": "1", "data": {}}', "version: should be a valid integer"),
         ('{"version": 1, "data": {"Count": 1}}', "Count: unknown key"),
         ('{"version": 1, "data": {}, "count": 1}', "count: unknown key"),
         ('{"version": 1, "data": {"count": 1, "count": 0}}', "'count' is given twice"),
