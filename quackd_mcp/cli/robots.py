@@ -12,7 +12,7 @@ from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.terminal import say
 from quackd_mcp.common.errors import UsageError, near_miss
-from quackd_mcp.common.options import RobotOptions
+from quackd_mcp.common.options import RobotOptions, split_policy
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.store import Store
 
@@ -106,11 +106,12 @@ def anchored(options: RobotOptions) -> RobotOptions:
     def anchor(text: str | None) -> str | None:
         return str(Path(text).absolute()) if text and Path(text).exists() else text
 
+    checkpoint, setting = split_policy(options.policy or "")
     return replace(
         options,
         address=anchor(options.address) if options.address and "/" in options.address else options.address,
         calibration=anchor(options.calibration) if Path(options.calibration or "").is_file() else options.calibration,
-        policy=anchor(options.policy),
+        policy=f"{anchor(checkpoint)}?{setting}" if setting else anchor(options.policy),
         scene=options.scene and options.scene.absolute(),
     )
 

@@ -21,7 +21,7 @@ class RobotOptions:
     scene: Path | None = None
     """A YAML file of the objects in the simulator."""
     policy: str | None = None
-    """A LeRobot policy for pick and manipulate: a folder or a hub id."""
+    """A LeRobot policy for pick and manipulate: a folder or a hub id, then ?units=degrees or ?units=normalized."""
     seed: int | None = None
     """Seed for what a simulator places at random."""
 
@@ -33,3 +33,9 @@ class RobotOptions:
             for value in (given if isinstance(given, tuple) else [given])
             if value is not None
         ]
+
+
+def split_policy(given: str) -> tuple[str, str]:
+    """The checkpoint, and the setting after its ?. Units are not a flag, so they never pass to another checkpoint."""
+    where, mark, setting = given.rpartition("?")
+    return (where, setting) if mark and "=" in setting else (given, "")

@@ -12,7 +12,7 @@ from quackd_mcp.bodies.lerobot.policy.worker import Needs, serve
 class Scripted:
     def __init__(self):
         print("libraries print while they load")
-        self.needs = Needs(dict.fromkeys(sys.argv[1:], (32, 24)))
+        self.needs = Needs(dict.fromkeys(sys.argv[1:], (32, 24)), state={}, action={})
 
     def act(self, seen):
         assert {name: image.size for name, image in seen.images.items()} == self.needs.cameras

@@ -51,6 +51,8 @@ class Servos(ABC):
 
     limits: Ranges = MODEL_TRAVEL
     """The goals that each servo accepts."""
+    inverted: tuple[bool, ...] = (False,) * 6
+    """Each joint's drive_mode in the calibration, which flips LeRobot's -100 to 100 but not its degrees."""
     jaw_span_deg = 110.0
     """How far the jaw turns between 0 and 100."""
     identity: str | None = None

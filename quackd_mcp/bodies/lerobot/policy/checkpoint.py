@@ -2,13 +2,16 @@
 
 import os
 import sys
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from quackd_mcp.bodies.lerobot.policy.features import ACTION, STATE, check_six_joints, joint_statistics, trained_cameras
+from quackd_mcp.bodies.lerobot.policy.weights import watch_loads
 from quackd_mcp.bodies.lerobot.policy.worker import Actions, Needs, Seen, serve
+from quackd_mcp.common.errors import QuackdError
 
-_STATE, _IMAGES = "observation.state", "observation.images."
 _ROBOT_TYPE = "so_follower"
 
 
@@ -16,7 +19,7 @@ class Checkpoint:
     def __init__(self, where: str) -> None:
         import torch
         from lerobot.configs.policies import PreTrainedConfig
-        from lerobot.policies.factory import get_policy_class, make_pre_post_processors
+        from lerobot.policies.factory import make_pre_post_processors
         from lerobot.processor import bind_relative_anchor
         from lerobot.utils.import_utils import register_third_party_plugins
 
@@ -24,19 +27,19 @@ class Checkpoint:
         torch.set_num_threads(max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) - 1)))
         register_third_party_plugins()
         config = PreTrainedConfig.from_pretrained(where)
-        _for_six_joints(config)
-        self._policy = get_policy_class(config.type).from_pretrained(where, config=config)
+        check_six_joints(config)
+        self._policy = load_whole(where, config)
         self._device = torch.device(config.device)
         overrides = {"device_processor": {"device": config.device}}
         self._before, self._after = make_pre_post_processors(config, where, preprocessor_overrides=overrides)
         bind_relative_anchor(self._policy, self._before)
-        # One that was trained with --rename_map knows the cameras by their first names, and sizes frames itself.
-        renamed: dict[str, Any] = {
-            key: None for step in self._before.steps for key in getattr(step, "rename_map", ()) if _IMAGES in key
-        }
-        sizes = renamed or {key: (seen.shape[2], seen.shape[1]) for key, seen in config.image_features.items()}
-        self._keys = {key.rpartition(".")[2]: key for key in sizes}
-        self.needs = Needs({name: sizes[key] for name, key in self._keys.items()})
+        cameras = trained_cameras(config, self._before.steps)
+        self._keys = {name: key for name, (key, _) in cameras.items()}
+        self.needs = Needs(
+            {name: size for name, (_, size) in cameras.items()},
+            joint_statistics(self._before.steps, STATE),
+            joint_statistics(self._after.steps, ACTION),
+        )
 
     def act(self, seen: Seen) -> Actions:
         import torch
@@ -47,7 +50,7 @@ class Checkpoint:
             for part in (self._policy, self._before, self._after):
                 part.reset()
         frame = {self._keys[name]: np.array(image) for name, image in seen.images.items()}
-        frame[_STATE] = np.array(seen.position, np.float32)
+        frame[STATE] = np.array(seen.position, np.float32)
         actions: Actions = []
         with torch.inference_mode():
             batch = self._before(prepare_observation_for_inference(frame, self._device, seen.task, _ROBOT_TYPE))
@@ -58,10 +61,35 @@ class Checkpoint:
         return actions
 
 
-def _for_six_joints(config: Any) -> None:
-    for what, feature in (("state", config.robot_state_feature), ("action", config.action_feature)):
-        if feature and tuple(feature.shape) != (6,):
-            raise ValueError(f"its {what} has the shape {tuple(feature.shape)}, and an SO-101 has 6 joints")
+def load_whole(where: str, config: Any) -> Any:
+    """The policy with every weight loaded. An adapter goes on the base model that it names, as in LeRobot's rollout."""
+    from lerobot.policies.factory import get_policy_class, has_peft_adapter_config
+    from torch.nn import Module
+
+    def load(source: str, revision: str | None = None) -> Any:
+        with watch_loads(Module) as loads:
+            policy = get_policy_class(config.type).from_pretrained(source, config=config, revision=revision)
+        loads.check(policy)
+        return policy
+
+    if not (config.use_peft and has_peft_adapter_config(where)):
+        return load(where)
+    if not find_spec("peft"):
+        raise QuackdError('it is a PEFT adapter, such as LoRA, which needs `pip install "lerobot[peft]"`')
+    from peft import PeftConfig, PeftModel
+
+    adapter = PeftConfig.from_pretrained(where)
+    if not adapter.base_model_name_or_path:
+        raise QuackdError("it is an adapter, and its adapter_config.json names no base model")
+    try:
+        base = load(adapter.base_model_name_or_path, adapter.revision)
+    except Exception as error:
+        raise QuackdError(f"it is an adapter for {adapter.base_model_name_or_path}, which failed: {error}") from None
+    with watch_loads(Module) as loads:
+        adapted = PeftModel.from_pretrained(base, where, config=adapter)
+    loads.check(adapted, required=lambda name: adapted.active_adapter in name.split("."))
+    # PEFT puts its layers into the policy itself.
+    return adapted.get_base_model()
 
 
 if __name__ == "__main__":

@@ -20,6 +20,11 @@ from quackd_mcp.common.text import clip
 # No segment is longer, so a later answer could never be used, and every later call would wait behind it.
 HUNG_S = 60.0
 _ENDED = "its process ended"
+_WEIGHTS = (
+    ["model.safetensors"],
+    ["model.safetensors.index.json"],
+    ["adapter_model.safetensors", "adapter_config.json"],
+)
 
 
 def checkpoint_command(given: str) -> list[str]:
@@ -30,6 +35,11 @@ def checkpoint_command(given: str) -> list[str]:
         found = next((path for path in (folder, folder / "pretrained_model") if (path / "config.json").is_file()), None)
         if found is None:
             raise UsageError(f"--policy {given}: no config.json is there; give a checkpoint's pretrained_model folder")
+        if not any(all((found / name).is_file() for name in names) for names in _WEIGHTS):
+            raise UsageError(
+                f"--policy {given}: it has no weights. It needs model.safetensors, or for an adapter "
+                "adapter_model.safetensors and adapter_config.json"
+            )
         given = str(found)
     elif not re.fullmatch(r"\w[\w.-]*/[\w.-]+", given):
         raise UsageError(f"--policy {given}: no such folder, and not a Hugging Face id such as OWNER/NAME")

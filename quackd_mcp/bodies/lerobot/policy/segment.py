@@ -8,6 +8,7 @@ from anyio import move_on_after, to_thread
 from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.lerobot.arm import Arm, Moved, Progress
 from quackd_mcp.bodies.lerobot.policy.process import PolicyProcess
+from quackd_mcp.bodies.lerobot.policy.units import UnitConversion
 from quackd_mcp.bodies.lerobot.policy.worker import Actions, Seen
 from quackd_mcp.bodies.lerobot.servos import GRIPPER, JOINTS, Pose
 from quackd_mcp.bodies.seam import Refused
@@ -28,6 +29,7 @@ class Segment:
     arm: Arm
     policy: PolicyProcess
     eyes: Eyes
+    conversion: UnitConversion
     now: Callable[[], float]
     progress: Progress
     until_held: bool
@@ -73,11 +75,11 @@ class Segment:
             for name, (camera, size) in self.eyes.items():
                 image = await camera.fresh()
                 images[name] = await to_thread.run_sync(image.resize, size or image.size, abandon_on_cancel=True)
-            position = (await self.arm.look()).position
+            position = self.conversion.to_policy((await self.arm.look()).position)
             actions = await self.policy.act(Seen(task, position, images, first=not self.actions))
             if not actions or any(len(action) != len(JOINTS) for action in actions):
                 raise QuackdError(f"the policy must answer with actions of {len(JOINTS)} numbers")
-            return actions
+            return [self.conversion.to_arm(action) for action in actions]
         return []
 
     async def _play(self, actions: Actions) -> str | None:

@@ -10,10 +10,12 @@ from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.lerobot.arm import Arm
 from quackd_mcp.bodies.lerobot.policy.process import PolicyProcess, checkpoint_command
 from quackd_mcp.bodies.lerobot.policy.segment import Eyes, Segment
+from quackd_mcp.bodies.lerobot.policy.units import UnitConversion, settle_units, stated_units
 from quackd_mcp.bodies.lerobot.policy.worker import Needs
 from quackd_mcp.bodies.lerobot.verbs import reporting
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
 from quackd_mcp.common.errors import QuackdError
+from quackd_mcp.common.options import split_policy
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, VerbClass
 
@@ -38,7 +40,9 @@ class Manipulate(Args):
 class Policy:
     def __init__(self, arm: Arm, given: str, cameras: Sequence[Camera], now: Callable[[], float]) -> None:
         self._arm, self._cameras, self._now = arm, cameras, now
-        self.process = PolicyProcess(checkpoint_command(given))
+        where, setting = split_policy(given)
+        self._stated = stated_units(setting)
+        self.process = PolicyProcess(checkpoint_command(where))
         both: dict[str, Any] = {"kind": VerbClass.CONFIRM, "timeout_s": _TIMEOUT_S, "grips": True, "uses_policy": True}
         both["effects"] = [ARM_MOTION]
         self.verbs: list[Verb[Any]] = [
@@ -63,9 +67,15 @@ class Policy:
     async def load(self) -> None:
         """Early, so that the first call need not wait and the operator hears of a fault at once."""
         try:
-            _eyes(await self.process.needs(), self._cameras)
+            await self._fit()
         except QuackdError as error:
             log.warning("%s", error)
+
+    async def _fit(self) -> tuple[Eyes, UnitConversion]:
+        """Match the policy to this arm's cameras and units, or raise the reason why it must not drive."""
+        needs = await self.process.needs()
+        units = settle_units(needs.state, needs.action, self._stated)
+        return _eyes(needs, self._cameras), UnitConversion(units, self._arm.servos)
 
     async def _pick(self, args: Pick, call: Call) -> Outcome:
         ran = await self._segment(args.target, min(args.max_s, call.policy_s), call, until_held=True)
@@ -86,10 +96,11 @@ class Policy:
     async def _segment(self, task: str, seconds: float, call: Call, until_held: bool) -> Outcome:
         call.progress(0, "loading the policy")
         try:
-            eyes = _eyes(await self.process.needs(), self._cameras)
+            eyes, conversion = await self._fit()
         except QuackdError as error:
             raise Refused(str(error)) from None
-        segment = Segment(self._arm, self.process, eyes, self._now, reporting(call, "the policy drives"), until_held)
+        progress = reporting(call, "the policy drives")
+        segment = Segment(self._arm, self.process, eyes, conversion, self._now, progress, until_held)
         trouble = await segment.run(task, seconds)
         trouble = trouble or (await self._arm.dwell(_SETTLE_S)).trouble
         ran = f"the policy drove for {segment.took_s:.1f} s, and a joint moved up to {segment.travel:.0f} degrees"

@@ -11,8 +11,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from quackd_mcp.common.errors import QuackdError
+
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from quackd_mcp.bodies.lerobot.policy.units import Statistics
 
 Actions = list[tuple[float, ...]]
 
@@ -21,6 +25,8 @@ Actions = list[tuple[float, ...]]
 class Needs:
     cameras: Mapping[str, tuple[int, int] | None]
     """The names that it was trained with, and each one's width and height where they are known."""
+    state: "Statistics"
+    action: "Statistics"
 
 
 @dataclass(frozen=True)
@@ -51,5 +57,7 @@ def serve(load: Callable[[], Model]) -> None:
             replies.write(pickle.dumps(model.act(pickle.load(sys.stdin.buffer))))
     except (EOFError, BrokenPipeError):
         pass
+    except QuackdError as error:
+        replies.write(pickle.dumps(str(error)))
     except Exception as error:
         replies.write(pickle.dumps(f"{type(error).__name__}: {error}"))

@@ -32,6 +32,7 @@ def _took(register: reg.Register, memory: bytes, value: int, motor: Motor) -> bo
 class RealServos(Servos):
     def __init__(self, address: str, calibration: Calibration) -> None:
         self.limits = calibration.limits
+        self.inverted = tuple(bool(motor.drive_mode) for motor in calibration.motors)
         self.jaw_span_deg = abs(calibration.scale(GRIPPER)[1]) * 100 * DEG_PER_TICK
         self.identity = f"so101-{calibration.digest}"
         self._bus, self._calibration, self._ids = Bus(address), calibration, calibration.ids

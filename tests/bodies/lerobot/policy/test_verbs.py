@@ -34,12 +34,12 @@ Run it.
 @pytest.fixture
 def driven(monkeypatch):
     @asynccontextmanager
-    async def start(*cameras, pose=START, yes=True):
+    async def start(*cameras, pose=START, yes=True, policy="scripted?units=degrees"):
         command = [sys.executable, str(ROOT / "tests/support/scripted_policy.py"), *cameras]
         monkeypatch.setattr(verbs, "checkpoint_command", lambda given: command)
         servos = SimServos(load_scene(None, None), pose)
         servos.virtual_time = True
-        body = ArmBody(Setup("lerobot:mujoco", "sim", RobotOptions(policy="scripted")), servos)
+        body = ArmBody(Setup("lerobot:mujoco", "sim", RobotOptions(policy=policy)), servos)
         executor = Executor(Floor(body, yes=yes))
 
         async def call(tool, **arguments):
@@ -141,6 +141,18 @@ async def test_a_policy_needs_a_persons_yes_and_the_cameras_that_it_was_trained_
         assert "opencv://INDEX?name=wrist" in (await call("manipulate", instruction={})).summary
 
 
+@on_asyncio
+async def test_a_policy_moves_nothing_until_its_units_are_known_and_is_then_converted(driven):
+    async with driven(pose=(0, 0, 0, 0, 0, 50), policy="scripted") as call:
+        refused = await call("manipulate", instruction={0: 50})
+        assert (refused.gate, call.body.arm.driven) == ("precondition", False)
+        assert "?units=normalized" in refused.summary
+    async with driven(pose=(0, 0, 0, 0, 70, 50), policy="scripted?units=normalized") as call:
+        await call("pick", target={0: 50}, max_s=3)
+        # The script repeats the wrist_roll that it is shown, which stays put only if both ways are converted.
+        assert call.body.arm.snapshot.position[::4] == pytest.approx((55, 70), abs=1.5)
+
+
 def test_a_policy_that_cannot_be_found_is_refused_at_the_start(tmp_path, monkeypatch):
     (model := tmp_path / "last" / "pretrained_model").mkdir(parents=True)
     (model / "config.json").touch()
@@ -148,7 +160,11 @@ def test_a_policy_that_cannot_be_found_is_refused_at_the_start(tmp_path, monkeyp
     for given, said in (
         (tmp_path / "lost", "no such folder"),
         (tmp_path, "no config.json"),
-        (model.parent, r"\.\[lerobot\]"),
+        (model.parent, "has no weights"),
     ):
         with pytest.raises(UsageError, match=said):
             process.checkpoint_command(str(given))
+    for file, said in (("adapter_config.json", "has no weights"), ("adapter_model.safetensors", r"\.\[lerobot\]")):
+        (model / file).touch()
+        with pytest.raises(UsageError, match=said):
+            process.checkpoint_command(str(model))
