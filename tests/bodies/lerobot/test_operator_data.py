@@ -55,6 +55,7 @@ async def test_stop_is_answered_while_a_command_waits_for_a_lock(store, command,
     async with bench(MockServos(), MOCK) as arm, anyio.create_task_group() as group:
         with FileLock(store.path.with_name(f".{store.path.name}.lock")):
             group.start_soon(arm.body.commands[command].run, arguments)
+            await anyio.wait_all_tasks_blocked()
             for _ in range(20):
                 await arm.must("stop")
             assert not store.path.exists()
