@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 
 from quackd_mcp.bodies.seam import Outcome, Setup
 from quackd_mcp.cli.arm_choice import REAL, arm_alone, saving_for
-from quackd_mcp.cli.body import Line, chosen, command, reach, server_of, through
+from quackd_mcp.cli.body import Line, chosen, command, reach, server_of
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.terminal import agrees, say
 from quackd_mcp.common.errors import QuackdError, UsageError
@@ -110,7 +110,7 @@ def calibrate_gripper(*, robot: Robot = None, options: RobotFlags = NO_OPTIONS) 
 
 @app.command
 def park(*, robot: Robot = None, options: RobotFlags = NO_OPTIONS) -> None:
-    """Move to the rest pose and go limp. Heat does not prevent it; holding something does.
+    """Move to the rest pose and go limp. Heat does not prevent it; another alarm or a held thing does.
 
     Example: `quackd arm park --robot arm-01`
     """
@@ -134,10 +134,10 @@ def release(*, robot: Robot = None, yes: bool = False, options: RobotFlags = NO_
 def go_limp(run: Line, *, handled: bool = False, yes: bool = False) -> None:
     """`handled` says that a person will take hold of the arm even if it is at rest."""
     falls = _needs_support(outcome := run("release"))
-    if run.server and (falls or handled):
+    if falls or handled:
         # Or a client's next move would power the arm in the operator's hands.
-        run.server.post("/stop")
-        say(f"Halted {run.server} until `quackd resume`.")
+        for server in run.halt_clients():
+            say(f"Halted {server} until `quackd resume`.")
     say((_release_supported(run, outcome.summary, yes) if falls else outcome).summary)
 
 
@@ -159,7 +159,7 @@ def by_hand(server: str) -> None:
     found = next((listed for listed in listed_servers() if listed.id == server), None)
     if found is None or "hold" not in found.get("/status")["commands"]:
         raise UsageError("--by-hand needs an SO-101 that is served on this machine")
-    run = through(found)
+    run = Line(found)
     if _needs_support(outcome := run("release")) and not (parked := run("park")).ok:
         _release_supported(run, f"{outcome.summary} ({parked.summary})")
     say("The arm is limp. Pose it by hand, clear of its fold, keep holding it, and press Enter.")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from os.path import realpath
 
 from quackd_mcp.bodies.seam import Setup
-from quackd_mcp.cli.body import Line, chosen, reach, through
+from quackd_mcp.cli.body import Line, chosen, reach
 from quackd_mcp.cli.robots import STORE, resolve
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.options import RobotOptions
@@ -45,13 +45,14 @@ def saving_for(robot: str | None, options: RobotOptions, *, whole: bool = False)
     """
     setup = (chosen if whole else arm_alone)(robot, options)
     with reach(setup) as run:
-        if not run.server:
+        if not run.status["serves_clients"]:
             ours = run.must("filed-under").summary
             for server, status in running_servers():
                 if (
-                    "filed-under" in status["commands"]
+                    status["serves_clients"]
+                    and "filed-under" in status["commands"]
                     and _may_mean(setup, server, by_spec=":" in (robot or ""))
-                    and through(server).must("filed-under").summary != ours
+                    and Line(server).must("filed-under").summary != ours
                 ):
                     raise UsageError(
                         f"nothing was changed, because it would not bind {server.name}, which {server} is serving. "

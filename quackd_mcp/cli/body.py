@@ -1,15 +1,15 @@
 """Running a body's operator commands: through the server that has the robot, else on a body opened for the purpose."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from os.path import realpath
 from typing import Any
 
 from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.bodies.seam import Outcome, Setup
 from quackd_mcp.cli.robots import resolve
+from quackd_mcp.cli.terminal import say
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.options import RobotOptions
 from quackd_mcp.common.text import printable
@@ -18,15 +18,28 @@ from quackd_mcp.console.client import RunningServer, running_servers
 Arguments = dict[str, Any]
 
 
-@dataclass(frozen=True)
 class Line:
-    """Call it with a command's name and arguments."""
+    """A series of commands to one server. Call it with a command's name and arguments. Any stop ends the series."""
 
-    send: Callable[[str, Arguments], Outcome]
-    server: RunningServer | None = None
+    def __init__(self, server: RunningServer) -> None:
+        self.server = server
+        self.status: dict[str, Any] = server.get("/status")
+        self._stops: int = self.status["stops"]
 
     def __call__(self, name: str, arguments: Arguments | None = None) -> Outcome:
-        return self.send(name, arguments or {})
+        said = self.server.command(name, arguments, self._stops)
+        if said["gate"] == "stopped":
+            raise QuackdError(said["summary"])
+        return Outcome(said["ok"], said["summary"], said["data"])
+
+    def halt_clients(self) -> list[RunningServer]:
+        """Halt each server that has this robot or could take it, without ending the series. Returns those servers."""
+        identity, running = self.status["identity"], running_servers(on_silence=say)
+        servers = [server for server, status in running if status["identity"] == identity and status["serves_clients"]]
+        for server in servers:
+            server.post("/stop")
+        self._stops += self.server in servers
+        return servers
 
     def must(self, name: str, arguments: Arguments | None = None) -> Outcome:
         """The same, but a failure is raised."""
@@ -36,19 +49,11 @@ class Line:
         return outcome
 
 
-def through(server: RunningServer) -> Line:
-    def send(name: str, arguments: Arguments) -> Outcome:
-        said = server.command(name, arguments)
-        return Outcome(said["ok"], said["summary"], said.get("data"))
-
-    return Line(send, server)
-
-
 def _holders() -> list[RunningServer]:
     return [
         server
         for server, status in running_servers()
-        if "connected" in status["commands"] and server.command("connected")["ok"]
+        if status["serves_clients"] and "connected" in status["commands"] and server.command("connected")["ok"]
     ]
 
 
@@ -75,26 +80,33 @@ def server_of(setup: Setup) -> RunningServer | None:
 
 @contextmanager
 def reach(setup: Setup) -> Iterator[Line]:
+    """With no server for the robot, this process becomes one for the operator alone, so that it too can be stopped."""
     if server := server_of(setup):
-        yield through(server)
+        yield Line(server)
         return
     from anyio.from_thread import start_blocking_portal
 
+    from quackd_mcp.console.channel import Channel
     from quackd_mcp.executor import operator
+    from quackd_mcp.executor.executor import Executor
     from quackd_mcp.executor.floor import Floor
 
     floor = Floor(make_body(setup))
+    channel = Channel(Executor(floor), serves_clients=False)
+    try:
+        channel.publish()
+    except QuackdError as error:
+        # Letting go still works.
+        floor.close(f"a fault ({error})", "it cannot be stopped")
     with start_blocking_portal() as portal:
-
-        def send(name: str, arguments: Arguments) -> Outcome:
-            ending = portal.call(operator.command, floor, name, arguments)
-            return Outcome(ending.gate is None, ending.summary, ending.data)
-
+        serving = portal.start_task_soon(channel.serve)
         try:
-            yield Line(send)
+            yield Line(channel.server)
         finally:
             if said := portal.call(operator.shut_down, floor, False):
                 print(printable(said), file=sys.stderr)
+            channel.withdraw()
+            serving.cancel()
 
 
 def command(setup: Setup, name: str, arguments: Arguments | None = None) -> Outcome:

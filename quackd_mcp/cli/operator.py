@@ -22,21 +22,40 @@ def stop() -> None:
 def resume() -> int:
     """Clear a halt and refill the operator's budget. Nothing moves. It asks first, at a terminal.
 
+    A real robot stays halted when its server exits, so this also works with no server running.
+
     Example: `quackd resume`
     """
-    servers = [(server, status) for server, status in _running() if status["halted"] or status["operator_budget"]]
-    if not servers:
-        say("No server is halted.")
+    from quackd_mcp.executor.latches import LATCHES, resume_stored
+
+    running = running_servers(on_silence=say)
+    servers = [(server, status) for server, status in running if status["halted"] or status["operator_budget"]]
+    served = {status["identity"] for _, status in servers}
+    unserved = [latch for latch in LATCHES.read().robots if latch.identity not in served]
+    for latch in (latch for latch in unserved if latch.doubts):
+        say(f"{latch.name} has an open uncertain verdict. Its next assess_task will ask a person about that.")
+    stored = [latch for latch in unserved if latch.halted or latch.budgets]
+    if not servers and not stored:
+        say("No robot is halted.")
         return 0
     for server, status in servers:
-        say(f"{server}: " + (f"halted by {status['halted']}" if status["halted"] else "its budget will be refilled"))
+        say(_held_back(str(server), status["halted"]))
+    for latch in stored:
+        say(_held_back(f"{latch.name} (no server)", latch.halted))
     if not agrees("Let clients move the robot again?"):
         return 1
     # With the count of stops, so that one which came while the question was open is not cleared unseen.
     answers = {server: server.post("/resume", {"stops": status["stops"]}) for server, status in servers}
     for server, said in answers.items():
         say(f"{server}: {said['summary']}")
-    return 0 if all(said["ok"] for said in answers.values()) else 1
+    resumed = [resume_stored(latch) for latch in stored]
+    for latch, done in zip(stored, resumed, strict=True):
+        say(f"{latch.name}: {'Its next server may move it.' if done else 'It was stopped again, and stays so.'}")
+    return 0 if all(resumed) and all(said["ok"] for said in answers.values()) else 1
+
+
+def _held_back(robot: str, halted: str | None) -> str:
+    return f"{robot}: halted by {halted}" if halted else f"{robot}: its budget will be refilled"
 
 
 def approve(question: str | None = None, /) -> int:

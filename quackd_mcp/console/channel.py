@@ -5,7 +5,7 @@ import os
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from dataclasses import asdict
 
 import anyio
 from starlette.requests import Request
@@ -18,7 +18,7 @@ from quackd_mcp.common.files import replace_text
 from quackd_mcp.common.folders import folder, home
 from quackd_mcp.common.listen import Listen, Listener
 from quackd_mcp.console.bearer import bears
-from quackd_mcp.console.client import AGE_HEADER, CARD_VERSION, CARDS, SERVER_HEADER
+from quackd_mcp.console.client import AGE_HEADER, CARD_VERSION, CARDS, SERVER_HEADER, RunningServer
 from quackd_mcp.executor import operator
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.lease import OPERATOR
@@ -27,9 +27,10 @@ from quackd_mcp.executor.running import read
 
 
 class Channel:
-    """It listens and is on record from the moment that it is made, so that no motion can come before it."""
+    """It listens from the moment that it is made. Call `publish` before any motion, so that `quackd stop` finds it."""
 
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: Executor, *, serves_clients: bool = True) -> None:
+        self._serves_clients = serves_clients
         self._executor, self._floor = executor, executor.floor
         self._secret = secrets.token_urlsafe(32)
         self._listener = Listener(Listen(http="127.0.0.1:0"))
@@ -45,31 +46,38 @@ class Channel:
             ("POST", "/command"): self._command,
         }
         setup = self._floor.body.setup
-        card = {"version": CARD_VERSION, "id": self._floor.id, "pid": os.getpid(), "port": self._listener.port}
-        card |= {"secret": self._secret, "robot": setup.spec, "name": setup.name, "address": setup.options.address}
-        self._card, self._text = home() / CARDS / f"{self._floor.id}.json", json.dumps(card)
+        self.server = RunningServer(
+            self._floor.id,
+            os.getpid(),
+            self._listener.port,
+            self._secret,
+            setup.spec,
+            setup.name,
+            setup.options.address,
+        )
+        self._card = home() / CARDS / f"{self._floor.id}.json"
         self._withdrawn = False
+
+    def publish(self) -> None:
         try:
-            self._publish()
+            replace_text(folder(CARDS) / self._card.name, json.dumps({"version": CARD_VERSION, **asdict(self.server)}))
         except OSError as error:
             why = f"cannot write in {self._card.parent}: {error.strerror}"
-            raise QuackdError(f"{why}. `quackd stop` could not find this server, so it has not started") from None
+            raise QuackdError(f"{why}. `quackd stop` could not find this process, so nothing may move") from None
 
     async def serve(self) -> None:
         await self._listener.serve(self)
 
-    def _publish(self) -> None:
-        replace_text(folder(CARDS) / self._card.name, self._text)
-
     def stay_listed(self) -> None:
         """Put back a card that has gone. From a sandbox or another machine with this home, a server looks dead."""
-        with suppress(OSError):
+        with suppress(QuackdError):
             if not (self._withdrawn or self._card.exists()):
-                self._publish()
+                self.publish()
 
     def withdraw(self) -> None:
         self._withdrawn = True
-        self._card.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._card.unlink()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -96,8 +104,14 @@ class Channel:
         ]
         task = floor.seat(floor.lease.client or OPERATOR).task
         shared = {"halted", "controller", "moving", "verdict", "task", "operator_budget", "aborted"}
-        about = {"robot": floor.body.setup.spec, "hardware": floor.body.hardware, "camera": floor.body.has_camera}
+        about = {
+            "robot": floor.body.setup.spec,
+            "identity": floor.body.identity,
+            "hardware": floor.body.hardware,
+            "camera": floor.body.has_camera,
+        }
         about |= {
+            "serves_clients": self._serves_clients,
             "dry_run": floor.dry_run,
             "yes": floor.yes,
             "in_use": floor.in_use,
@@ -130,7 +144,7 @@ class Channel:
         given = json.loads(await request.body() or "{}")
         if given.get("stops", self._floor.stops) != self._floor.stops:
             return _said(Ending("halted", "There has been another stop since, so nothing was resumed."))
-        return _said(operator.resume(self._floor))
+        return _said(await operator.resume(self._floor))
 
     async def _answer(self, request: Request) -> Response:
         given = await request.json()
@@ -149,11 +163,12 @@ class Channel:
                 group.cancel_scope.cancel()
 
             group.start_soon(end_with_the_connection)
-            ending = await operator.command(self._floor, given["name"], given["arguments"])
+            ending = await operator.command(self._floor, given["name"], given["arguments"], given.get("stops"))
             group.cancel_scope.cancel()
         return _said(ending)
 
 
 def _said(ending: Ending) -> Response:
-    said: dict[str, Any] = {"ok": ending.gate is None, "summary": ending.summary, "data": ending.data}
-    return JSONResponse(said)
+    return JSONResponse(
+        {"ok": ending.gate is None, "gate": ending.gate, "summary": ending.summary, "data": ending.data}
+    )

@@ -18,6 +18,8 @@ CARDS = "servers"
 CARD_VERSION = 1
 SERVER_HEADER = "x-quackd-server"
 AGE_HEADER = "x-age-s"
+# Parking at the lowest --max-speed takes several minutes.
+_COMMAND_S = 900
 
 
 class Gone(QuackdError):
@@ -46,9 +48,9 @@ class RunningServer:
         """An action's `ok`, `summary` and `data`."""
         return dict(json.loads(self.request("POST", path, body, timeout_s)))
 
-    def command(self, name: str, arguments: dict[str, Any] | None = None, timeout_s: float = 120) -> dict[str, Any]:
-        """Run one of the body's commands. If this process dies first, the command is cancelled."""
-        return self.post("/command", {"name": name, "arguments": arguments or {}}, timeout_s)
+    def command(self, name: str, arguments: dict[str, Any] | None = None, stops: int | None = None) -> dict[str, Any]:
+        """Run one of the body's commands, unless the count of `stops` has changed. It ends if this process dies."""
+        return self.post("/command", {"name": name, "arguments": arguments or {}, "stops": stops}, _COMMAND_S)
 
     def request(self, method: str, path: str, body: Any = None, timeout_s: float = 5) -> bytes:
         return self.exchange(method, path, body, timeout_s)[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from anyio import to_thread
@@ -21,7 +22,7 @@ from quackd_mcp.executor.gates import MAX_ARGUMENT_CHARS, Refusal, Standing
 from quackd_mcp.executor.lease import Client
 from quackd_mcp.executor.notes import Notes
 from quackd_mcp.executor.reply import WAITING, Ending
-from quackd_mcp.executor.running import park
+from quackd_mcp.executor.running import park, parking_refusal
 from quackd_mcp.executor.task import Task, narrowed
 
 Reason = Annotated[str, Field(min_length=1, max_length=4000)]
@@ -90,6 +91,7 @@ async def start_task(floor: Floor, client: Client, standing: Standing, args: Sta
     floor.keep(client, Seat(contract, Task(duck, started_at=floor.body.now())))
     floor.approvals.void(client)
     floor.take_lease(client)
+    floor.parking = None
     try:
         notes = await to_thread.run_sync(Notes(floor.body.setup.name).recall, duck.name)
     except QuackdError as error:
@@ -100,8 +102,10 @@ async def start_task(floor: Floor, client: Client, standing: Standing, args: Sta
 
 async def assess_task(floor: Floor, client: Client, standing: Standing, args: AssessTask) -> Ending:
     ending = _assessed(floor, client, args)
-    if floor.motion and floor.motion.client.id == client.id and floor.seat(client).verdict != "feasible":
-        floor.motion.end("its client withdrew the feasible verdict")
+    if floor.seat(client).verdict != "feasible":
+        floor.parking = None
+        if floor.motion and floor.motion.client.id == client.id:
+            floor.motion.end("its client withdrew the feasible verdict")
     return ending
 
 
@@ -136,19 +140,23 @@ def _assessed(floor: Floor, client: Client, args: AssessTask) -> Ending:
     return Ending("verdict", f"Only a person can clear an uncertain verdict. {WAITING}", question=question)
 
 
-async def declare(floor: Floor, client: Client, standing: Standing, args: Declare) -> Ending:
+async def declare(floor: Floor, client: Client, standing: Standing, args: Declare, *, success: bool) -> Ending:
     in_control = floor.lease.taken_by(client)
     if in_control and (refusal := gates.busy(standing)):
         return Ending.of(refusal)
+    refused = parking_refusal(floor, client, standing.reading, success=success)
     floor.keep(client, None)
     floor.approvals.void(client)
-    if in_control and standing.aborted:
-        floor.must_hold = True
+    said = ""
     try:
-        parked = (await park(floor, client)).summary if in_control and floor.may_park else ""
+        if in_control and not refused:
+            said = (await park(floor, client)).summary
+        elif in_control and floor.body.hardware and floor.motions:
+            said = f"The robot holds where it is, since {refused}."
     finally:
+        floor.parking = None if in_control else floor.parking
         floor.lease = floor.lease.released(client)
-    return Ending(None, f"Recorded. The task is over. {parked}".strip())
+    return Ending(None, f"Recorded. The task is over. {said}".strip())
 
 
 async def remember(floor: Floor, client: Client, standing: Standing, args: Remember) -> Ending:
@@ -181,7 +189,11 @@ BESIDE = {
         assess_task,
         (gates.read_only, gates.lease),
     ),
-    "declare_success": Tool("End the task, once results show that it is done. Say what they showed.", Declare, declare),
-    "declare_failure": Tool("End the task as not done. Say why.", Declare, declare),
+    "declare_success": Tool(
+        "End the task, once results show that it is done. Say what they showed.",
+        Declare,
+        partial(declare, success=True),
+    ),
+    "declare_failure": Tool("End the task as not done. Say why.", Declare, partial(declare, success=False)),
     "remember": Tool("Save a short fact about this robot for later tasks.", Remember, remember),
 }

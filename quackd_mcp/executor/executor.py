@@ -14,12 +14,13 @@ from quackd_mcp.contract.results import Result, State
 from quackd_mcp.contract.verbs import canonical
 from quackd_mcp.executor import gates
 from quackd_mcp.executor.approvals import Question
-from quackd_mcp.executor.beside import BESIDE, declare
+from quackd_mcp.executor.beside import BESIDE, Declare
 from quackd_mcp.executor.floor import Floor
 from quackd_mcp.executor.gates import Refusal, Standing
 from quackd_mcp.executor.journal import bounded
 from quackd_mcp.executor.lease import Client
 from quackd_mcp.executor.motion import Motion, Report, settle
+from quackd_mcp.executor.parking import earned
 from quackd_mcp.executor.reply import WAITING, Ending, Reply, explained
 from quackd_mcp.executor.running import Running, move, nested_name, read
 from quackd_mcp.executor.task import Task
@@ -41,6 +42,7 @@ class Executor:
 
     async def state(self, client: Client) -> State:
         self.floor.heard(client)
+        await self.floor.load_latches()
         return self.floor.state(client, await read(self.floor.body))
 
     async def call(
@@ -63,6 +65,7 @@ class Executor:
             ending = Ending("failed", explained(error))
         finally:
             self._record(client, tool, arguments, ending)
+            floor.save_latches()
         return await self._reply(client, ending)
 
     async def refuse(self, client: Client, tool: str, arguments: Mapping[str, Any], refusal: Refusal) -> Reply:
@@ -79,6 +82,7 @@ class Executor:
         floor.journal.write("answer", by=by, yes=yes, tool=question.tool, arguments=bounded(question.arguments))
         if yes and question.tool == "assess_task":
             floor.doubts = []
+            floor.save_latches()
             floor.seat(question.client).verdict = "feasible"
         return question
 
@@ -107,6 +111,7 @@ class Executor:
         if name == "stop":
             return await self._stop(client)
         stops, motions = floor.stops if stops is None else stops, floor.motions
+        await floor.load_latches()
         reading = await read(floor.body)
         await checkpoint_if_cancelled()
         if ran := self._ran.get((client.id, call_id or "")):
@@ -116,8 +121,8 @@ class Executor:
         # Nothing awaits from here until the motion is claimed, so the gates cannot go stale.
         standing = floor.standing(client, reading)
         if tool := BESIDE.get(name):
-            if floor.stops != stops and tool.run is declare:
-                floor.must_hold = True
+            if floor.stops != stops and tool.args is Declare:
+                floor.parking = None
             refusal = next(filter(None, (gate(standing) for gate in tool.gates)), None)
             args = refusal or gates.params(tool.args, arguments, tool.most_chars)
             return Ending.of(args) if isinstance(args, Refusal) else await tool.run(floor, client, standing, args)
@@ -168,9 +173,9 @@ class Executor:
         if inner is not None and (refusal := gates.allowlist(standing, inner)):
             return Ending.of(refusal)
         arguments = args.model_dump(mode="json", exclude_none=True)
-        if {verb.name, inner} & set(standing.contract.confirm) and (
-            ending := self._confirm(client, verb.name, arguments)
-        ):
+        gated = gates.needs_confirmation(standing.contract, verb, args)
+        gated |= inner is not None and gates.needs_confirmation(standing.contract, floor.verbs[inner])
+        if gated and (ending := self._confirm(client, verb.name, arguments)):
             return ending
         if not gates.acts(verb):
             return None
@@ -203,13 +208,15 @@ class Executor:
             self._ran[client.id, call_id] = Ran(motion, running.args)
             if len(self._ran) > REMEMBERED_CALLS:
                 del self._ran[next(iter(self._ran))]
-        return await move(floor, motion, replace(running, motion=motion).run, verb.timeout_s, report)
+        floor.save_latches()
+        permit = earned(floor.parking, client, verb, running.args)
+        return await move(floor, motion, replace(running, motion=motion).run, verb.timeout_s, report, earns=permit)
 
     async def _stop(self, client: Client) -> Ending:
         floor, motion = self.floor, self.floor.motion
-        if floor.rival(client):
-            floor.halted = floor.halted or client.name
         floor.halt(f"{client.name} called stop")
+        if floor.rival(client):
+            floor.latch(floor.latched or client.name)
         self._step(client)
         ending = await settle(floor.body)
         if motion:

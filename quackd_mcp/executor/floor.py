@@ -3,18 +3,21 @@
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from quackd_mcp.bodies.seam import Body, Reading, Verb
+from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.duckfile import DuckFile
 from quackd_mcp.contract.results import State, Verdict
 from quackd_mcp.contract.terms import Contract
 from quackd_mcp.executor.approvals import Approvals
-from quackd_mcp.executor.gates import Standing, callable_now
+from quackd_mcp.executor.gates import Standing, callable_now, needs_confirmation
 from quackd_mcp.executor.journal import Journal
+from quackd_mcp.executor.latches import Latch, LatchKeeper
 from quackd_mcp.executor.lease import OPERATOR, Client, Lease
 from quackd_mcp.executor.motion import Motion
+from quackd_mcp.executor.parking import ParkingPermit
 from quackd_mcp.executor.task import Task, narrowed, open_contract
 from quackd_mcp.executor.verbs import all_verbs
 
@@ -50,7 +53,8 @@ class Floor:
             self.notices = duckfile.fit(self.verbs, body.datasheet)
             self.operator_task = Task(duckfile.duck)
             self.ceiling = narrowed(self.ceiling, duckfile.duck, body.datasheet.amended(duckfile.duck.datasheet))
-        self.halted: str | None = None
+        self.latched: str | None = None
+        """Who halted the robot until the operator resumes."""
         self.closed: str | None = None
         """Why the latch can never be cleared: the driver has died, or the server is exiting."""
         self.doubts: list[str] = []
@@ -60,14 +64,72 @@ class Floor:
         self.in_use = False
         """Whether any client has made a call. Some hosts start a spare server that never gets one."""
         self.stops = self.motions = 0
-        self.must_hold = False
-        """Whether things last ended badly, so that nothing parks by itself. A motion that runs to its end clears it."""
+        self.cut_short = False
+        """Whether the last motion was stopped or lost its client."""
+        self.parking: ParkingPermit | None = None
         self.approvals = Approvals()
         self._seats: dict[str, Seat] = {}
         contract = duckfile and duckfile.duck.name
         self.journal = Journal(
             self.id, {"robot": body.setup.spec, "contract": contract, "dry_run": dry_run, "yes": yes}
         )
+        self.latches = LatchKeeper(body) if body.hardware else None
+        self._saved: dict[str, Any] = {"doubts": [], "budgets": self._budgets_used()}
+        if self.latches:
+            try:
+                self._adopt(self.latches.read())
+            except QuackdError as error:
+                self._distrust(error)
+
+    @property
+    def halted(self) -> str | None:
+        return self.closed or self.latched
+
+    async def load_latches(self) -> None:
+        """Take up what another server of this robot has saved. A host's spare copy starts before the other ends."""
+        if self.latches:
+            try:
+                self._adopt(await self.latches.read_if_settled())
+            except QuackdError as error:
+                self._distrust(error)
+
+    def save_latches(self) -> None:
+        """Save the doubts and the budget if they have changed. A dry run spends nothing of a real robot's."""
+        if self.latches and not self.dry_run:
+            now = {"doubts": self.doubts, "budgets": self._budgets_used()}
+            if changes := {field: value for field, value in now.items() if value != self._saved[field]}:
+                self.latches.save(**changes)
+            self._saved = now
+
+    def _budgets_used(self) -> dict[str, Any]:
+        task = self.operator_task
+        return {task.duck.name: task.used(self.body.now())} if task and (task.steps or task.earlier_minutes) else {}
+
+    def _adopt(self, latches: list[Latch]) -> None:
+        """Only ever stricter. What is cleared is cleared through this server."""
+        for latch in latches:
+            self.latched = self.latched or latch.halted
+            if new := [doubt for doubt in latch.doubts if doubt not in self.doubts]:
+                self.doubts = self._saved["doubts"] = [*self.doubts, *new]
+                self.approvals.void(tool="assess_task")
+            if (task := self.operator_task) and (used := latch.budgets.get(task.duck.name)):
+                task.take_over(used, self.body.now())
+
+    def _distrust(self, error: QuackdError) -> None:
+        self.latched = self.latched or f"a record of halts that cannot be read ({error})"
+
+    def latch(self, by: str) -> None:
+        self.latched, self.parking = by, None
+        if self.latches:
+            self.latches.save(halted=by)
+
+    def unlatch(self) -> None:
+        """Clear the halt and refill the operator's budget."""
+        self.latched = None
+        self.operator_task = self.operator_task and Task(self.operator_task.duck)
+        self._saved["budgets"] = {}
+        if self.latches:
+            self.latches.save(halted=None, budgets={})
 
     def seat(self, client: Client) -> Seat:
         """The client's seat, or an empty one that is kept only once it is passed to `keep`."""
@@ -100,20 +162,15 @@ class Floor:
         """End whatever is moving, and whatever was about to."""
         self.body.halt()
         self.stops += 1
+        self.parking = self.parking and replace(self.parking, stopped=True)
         self.approvals.void()
         if self.motion:
             self.motion.end(why)
 
     def close(self, by: str, why: str) -> None:
         """Halt for good."""
-        self.halted = self.closed = self.closed or by
+        self.closed = self.closed or by
         self.halt(why)
-
-    @property
-    def may_park(self) -> bool:
-        """Whether an ending may move the robot to its rest, which no client has asked for in so many words."""
-        gave_up = self.operator_task and self.operator_task.failed_out
-        return not (self.halted or self.dry_run or self.doubts or self.must_hold or self.motion or gave_up)
 
     def standing(self, client: Client, reading: Reading) -> Standing:
         seat, tasks, now = self.seat(client), self.tasks(client), self.body.now()
@@ -148,7 +205,9 @@ class Floor:
             warnings=list(reading.warnings),
             fault=reading.fault,
             callable=[name for name in standing.contract.allow if callable_now(standing, self.verbs[name])],
-            confirm=standing.contract.confirm,
+            confirm=[
+                name for name in standing.contract.allow if needs_confirmation(standing.contract, self.verbs[name])
+            ],
             verdict=standing.verdict,
             halted=self.halted,
             controller=controller.name if controller else None,

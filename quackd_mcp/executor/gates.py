@@ -115,6 +115,11 @@ def precondition(standing: Standing, verb: Verb[A], args: A) -> Refusal | None:
     return Refusal("precondition", why) if why else None
 
 
+def needs_confirmation(contract: Contract, verb: Verb[A], args: A | None = None) -> bool:
+    """Whether the verb or one of its effects is gated. With no arguments: whether that holds for any call of it."""
+    return not {verb.name, *verb.does(args)}.isdisjoint(contract.confirm)
+
+
 def busy(standing: Standing) -> Refusal | None:
     if standing.moving is None:
         return None

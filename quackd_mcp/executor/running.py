@@ -15,6 +15,7 @@ from quackd_mcp.executor.floor import Floor
 from quackd_mcp.executor.gates import Refusal
 from quackd_mcp.executor.lease import OPERATOR, Client
 from quackd_mcp.executor.motion import Motion, Report, time_limit_s
+from quackd_mcp.executor.parking import ParkingPermit, why_not_park
 from quackd_mcp.executor.reply import Ending, attempt, explained
 
 READ_LIMIT_S = 30.0
@@ -33,13 +34,23 @@ async def read(body: Body) -> Reading:
 
 
 async def move(
-    floor: Floor, motion: Motion, work: Callable[[], Awaitable[Outcome]], timeout_s: float, report: Report | None = None
+    floor: Floor,
+    motion: Motion,
+    work: Callable[[], Awaitable[Outcome]],
+    timeout_s: float,
+    report: Report | None = None,
+    *,
+    earns: ParkingPermit | None = None,
+    drives: bool = True,
 ) -> Ending:
-    """Run `work` as the one motion. There must be no await between the `busy` gate and this."""
-    client = motion.client
+    """The one way to the servos: run `work` as the one motion. Nothing may await between the gates and this.
+
+    Every motion uses up the permit to park. One that ends well leaves the permit that it `earns`.
+    """
+    client, stops = motion.client, floor.stops
     floor.motion = motion
     floor.motions += 1
-    floor.body.setup.interlock.motion_allowed = True
+    floor.body.setup.interlock.motion_allowed = drives
     if client is not OPERATOR:
         floor.take_lease(client)
 
@@ -53,12 +64,23 @@ async def move(
     finally:
         floor.motion = None
         floor.body.setup.interlock.motion_allowed = False
-        floor.must_hold = ending is None or ending.gate == "stopped" or silent()
+        floor.cut_short = ending is None or ending.gate == "stopped" or silent()
+        if ending is None or floor.cut_short or floor.halted or floor.stops != stops:
+            floor.parking = None
+        elif ending.gate is None or (ending.gate == "failed" and floor.body.overheated):
+            floor.parking = earns
+        elif ending.gate != "precondition":
+            floor.parking = None
         motion.over.set()
         if floor.lease.taken_by(client) and not client.heartbeats:
             floor.take_lease(client)
             if ending is None:
                 floor.lease = floor.lease.released(client)
+
+
+def parking_refusal(floor: Floor, client: Client, reading: Reading, *, success: bool) -> str | None:
+    standing, at_rest = floor.standing(client, reading), floor.body.at_rest()
+    return why_not_park(floor.parking, client, standing, success=success, at_rest=at_rest, yes=floor.yes)
 
 
 async def park(floor: Floor, client: Client) -> Ending:
@@ -134,7 +156,8 @@ class Running:
         verb = self.floor.verbs[name]
         if gates.acts(verb) and (self.motion is None or verb.nests):
             return Refusal("allowlist", f"{name} cannot run inside {self.verb.name}.")
-        if name in standing.contract.confirm and (arguments or name != nested_name(self.verb, self.args)):
+        announced = not arguments and name == nested_name(self.verb, self.args)
+        if gates.needs_confirmation(standing.contract, verb) and not announced:
             return Refusal("confirm", f"{name} needs a confirmation of its own; call it directly.")
         args = gates.admit(standing, verb, arguments)
         return args if isinstance(args, Refusal) else replace(self, verb=verb, args=args)

@@ -11,7 +11,8 @@ from quackd_mcp.contract.datasheet import Datasheet
 from quackd_mcp.contract.duck import Duck
 from quackd_mcp.contract.results import Spent
 from quackd_mcp.contract.terms import Budgets, Contract, Policy
-from quackd_mcp.contract.verbs import VerbClass
+from quackd_mcp.contract.verbs import ARM_MOTION, GRIP, VerbClass
+from quackd_mcp.executor.latches import BudgetUsed
 
 
 @dataclass
@@ -24,13 +25,26 @@ class Task:
     policy_s: float = 0.0
     failures: Counter[str] = field(default_factory=Counter)
     failed_out: str | None = None
+    earlier_minutes: float = 0.0
+    """Spent under earlier servers."""
 
     def __post_init__(self) -> None:
         self._battery_floor = battery_floor(self.duck.abort_when)
         self._failure_limit = failure_limit(self.duck.abort_when)
 
     def minutes(self, now: float) -> float:
-        return 0.0 if self.started_at is None else (now - self.started_at) / 60
+        return self.earlier_minutes + (0.0 if self.started_at is None else (now - self.started_at) / 60)
+
+    def used(self, now: float) -> BudgetUsed:
+        # Rounded, so that it does not have to be saved again at every look.
+        minutes = min(round(self.minutes(now), 2), self.duck.budgets.max_minutes)
+        return BudgetUsed(steps=self.steps, minutes=minutes, policy_s=self.policy_s, failed_out=self.failed_out)
+
+    def take_over(self, used: BudgetUsed, now: float) -> None:
+        """Count what another server has spent, where that is more."""
+        self.steps, self.policy_s = max(self.steps, used.steps), max(self.policy_s, used.policy_s)
+        self.earlier_minutes += max(0.0, used.minutes - self.minutes(now))
+        self.failed_out = self.failed_out or used.failed_out
 
     def spent(self, now: float) -> Spent:
         budgets = self.duck.budgets
@@ -82,9 +96,11 @@ def narrowed(ceiling: Contract, duck: Duck, sheet: Datasheet) -> Contract:
         # An empty list means "any instruction", the opposite of two lists with nothing in common.
         if above and not policy.instructions:
             allow = [verb for verb in allow if verb != "manipulate"]
+    gated = dict.fromkeys([*ceiling.confirm, *duck.verbs.confirm])
     return Contract(
         allow=allow,
-        confirm=[verb for verb in allow if verb in ceiling.confirm or verb in duck.verbs.confirm],
+        # An effect stays gated when its own verb is left out, since other verbs have that effect too.
+        confirm=[verb for verb in dict.fromkeys([*allow, ARM_MOTION, GRIP]) if verb in gated],
         budgets=budgets,
         abort_when=list(dict.fromkeys(ceiling.abort_when + duck.abort_when)),
         policy=policy,

@@ -1,7 +1,6 @@
 """A server's life: the transport, the operator's channel and the body side by side, then a safe exit."""
 
 import logging
-from contextlib import suppress
 from functools import partial
 from threading import Thread
 
@@ -31,6 +30,7 @@ class Process:
         self._floor = floor
         self._executor = Executor(floor)
         self._channel = Channel(self._executor)
+        self._channel.publish()
 
     async def serve(self, listener: Listener | None, per_second: float) -> None:
         """Serve HTTP on `listener`, or else stdio."""
@@ -72,7 +72,8 @@ class Process:
         Thread(target=_look_over_home, daemon=True).start()
         while True:
             self._floor.journal.tally()
-            self._channel.stay_listed()
+            self._floor.save_latches()
+            await anyio.to_thread.run_sync(self._channel.stay_listed, abandon_on_cancel=True)
             await anyio.sleep(_CHORES_EVERY_S)
 
     async def _interrupted(self) -> None:
@@ -84,8 +85,7 @@ class Process:
         async with self._one_exit:
             if said := await operator.shut_down(self._floor, asked):
                 log.warning("%s", said)
-            with suppress(OSError):
-                self._channel.withdraw()
+            self._channel.withdraw()
 
 
 def _look_over_home() -> None:

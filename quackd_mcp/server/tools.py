@@ -12,7 +12,7 @@ from quackd_mcp.contract.results import Result
 from quackd_mcp.contract.verbs import VerbClass
 from quackd_mcp.executor.beside import BESIDE
 from quackd_mcp.executor.floor import Floor
-from quackd_mcp.executor.gates import acts
+from quackd_mcp.executor.gates import acts, needs_confirmation
 from quackd_mcp.executor.reply import Reply
 from quackd_mcp.server.schemas import input_schema
 
@@ -41,10 +41,13 @@ def _verb_tool(floor: Floor, verb: Verb[Any]) -> types.Tool:
         del schema["additionalProperties"]
     if verb.uses_policy and floor.ceiling.policy.instructions and "instruction" in schema["properties"]:
         schema["properties"]["instruction"]["enum"] = floor.ceiling.policy.instructions
-    gated = verb.name in floor.ceiling.confirm and verb.kind is not VerbClass.DANGEROUS
+    asks = needs_confirmation(floor.ceiling, verb)
+    gated = asks and verb.kind is not VerbClass.DANGEROUS
+    always = verb.name in floor.ceiling.confirm or not verb.effects_of
+    warning = " A person must confirm it." if always else " A person must confirm some calls."
     return types.Tool(
         name=verb.name,
-        description=verb.description + (" A person must confirm it." if verb.name in floor.ceiling.confirm else ""),
+        description=verb.description + (warning if asks else ""),
         input_schema=schema,
         annotations=types.ToolAnnotations(
             read_only_hint=verb.kind is VerbClass.READ,

@@ -104,7 +104,8 @@ async def test_a_crash_in_a_drawing_does_not_hide_the_server_from_stop():
 
     rig.body.drawing = crash
     async with anyio.create_task_group() as group:
-        group.start_soon(Channel(rig.executor).serve)
+        (channel := Channel(rig.executor)).publish()
+        group.start_soon(channel.serve)
         with pytest.raises(QuackdError, match="RuntimeError"):
             await anyio.to_thread.run_sync(channel().request, "GET", "/drawing")
         await anyio.to_thread.run_sync(stop_all)

@@ -42,7 +42,7 @@ async def test_a_stop_from_anyone_else_latches_until_the_operator_resumes(by):
     assert await rig.gate("start_task", goal="again") == "halted"
     assert await rig.gate("declare_failure", reason="halted") is None
     assert await rig.gate("go", BEN) == "halted"
-    operator.resume(rig.floor)
+    await operator.resume(rig.floor)
     assert (rig.body.sent, rig.body.finishes) == ([0], 0)
     assert await rig.gate("go", BEN) is None
 
@@ -186,13 +186,14 @@ async def test_an_exit_is_orderly_only_after_a_normal_ending(before):
     await operator.shut_down(rig.floor, asked=before != "a signal")
     assert (rig.body.closed, rig.body.finishes) == (True, before == "nothing")
     await operator.stop(rig.floor)
-    assert operator.resume(rig.floor).gate == (await operator.command(rig.floor, "park", {})).gate == "halted"
+    assert (await operator.resume(rig.floor)).gate == (await operator.command(rig.floor, "park", {})).gate == "halted"
     assert await rig.gate("wink") == "halted"
 
 
 async def test_the_operators_stop_ends_the_parking_of_an_exiting_server():
     rig = await Rig().cleared()
     rig.body.finish = anyio.sleep_forever
+    await rig.call("go")
     with anyio.fail_after(20):
         async with anyio.create_task_group() as group:
             group.start_soon(operator.shut_down, rig.floor, True)

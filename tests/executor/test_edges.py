@@ -156,6 +156,7 @@ async def test_a_stop_during_loading_spares_reads_and_the_first_latch_is_the_one
 @pytest.mark.parametrize("trouble", [None, "doubt", "abort", "lost"])
 async def test_an_ending_parks_only_a_robot_that_is_in_no_trouble(trouble):
     rig = await Rig().cleared(PILOT, duck=duck_text(["go"], abort_when=["Battery below 15%"]))
+    await rig.call("go", PILOT)
     rig.body.battery = 5 if trouble == "abort" else None
     if trouble == "doubt":
         await rig.call("assess_task", PILOT, verdict="uncertain", reason="r")

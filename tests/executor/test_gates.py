@@ -85,7 +85,7 @@ async def test_only_a_person_clears_an_uncertain_verdict():
     rig = Rig(yes=True)
     assert await rig.gate("assess_task", verdict="uncertain", reason="it looks heavy") == "verdict"
     await rig.call("declare_failure", reason="r")
-    operator.resume(rig.floor)
+    await operator.resume(rig.floor)
     for client in (ANN, BEN):
         await rig.call("start_task", client, goal="a new task")
         assert await rig.gate("go", client) == "verdict"
@@ -137,7 +137,7 @@ async def test_only_resume_refills_the_operators_budget_whose_clock_starts_at_th
     assert [await rig.gate(verb) for verb in ("look", "go", "go", "look", "stop")] == [None, None, "budget", None, None]
     await rig.cleared(duck=duck_text(["go"]))
     assert await rig.gate("go") == "budget"
-    operator.resume(rig.floor)
+    await operator.resume(rig.floor)
     assert await rig.gate("go") is None
     rig.body.time += 59.9
     assert await rig.gate("go") is None

@@ -143,7 +143,7 @@ async def test_an_infeasible_verdict_an_abort_rule_and_a_halt_each_end_the_run(t
     link = InMemory(body)
 
     def halted_while_thinking(request):
-        link.floor.halted = "the operator"
+        link.floor.latch("the operator")
         return [ASSESS, go(1)]
 
     run, _ = await fly_replies(tmp_path, halted_while_thinking, link)

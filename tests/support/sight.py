@@ -10,6 +10,7 @@ import anyio
 from quackd_mcp.bodies.lerobot.sight.finder import CameraFinder
 from quackd_mcp.cli.arm_camera import calibrate, carried
 from quackd_mcp.cli.body import Line
+from quackd_mcp.console.channel import Channel
 from tests.support.sim import simulated
 
 
@@ -22,10 +23,14 @@ async def by_camera(things=None, **options):
 
 async def calibrated_by_the_arm(arm):
     """What `quackd arm calibrate-camera` does, in virtual time."""
-    arm.body.setup.interlock.motion_allowed = True
-    run = Line(lambda name, arguments: anyio.from_thread.run(arm.body.commands[name].run, arguments))
-    with redirect_stdout(io.StringIO()):
-        return await anyio.to_thread.run_sync(calibrate, run, "red", carried(run))
+    channel = Channel(arm.executor)
+    async with anyio.create_task_group() as group:
+        group.start_soon(channel.serve)
+        run = await anyio.to_thread.run_sync(Line, channel.server)
+        with redirect_stdout(io.StringIO()):
+            found = await anyio.to_thread.run_sync(calibrate, run, "red", carried(run))
+        group.cancel_scope.cancel()
+    return found
 
 
 class Stream:

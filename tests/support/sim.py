@@ -45,10 +45,10 @@ class Bench:
     """A body in virtual time behind the real gates, with its verdict given."""
 
     def __init__(self, body):
-        self.body, self._executor, self._client = body, Executor(Floor(body)), Client("test", "test")
+        self.body, self.executor, self._client = body, Executor(Floor(body)), Client("test", "test")
 
     async def __call__(self, tool, **arguments):
-        return (await self._executor.call(self._client, tool, arguments)).result
+        return (await self.executor.call(self._client, tool, arguments)).result
 
     async def must(self, tool, **arguments):
         result = await self(tool, **arguments)
