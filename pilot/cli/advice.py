@@ -11,7 +11,7 @@ from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.text import clip
 
 if TYPE_CHECKING:
-    from pilot.adviser import Adviser
+    from pilot.runtime.adviser import Adviser
     from quackd_mcp.contract.duckfile import DuckFile
 
 _CHECKS = ("instructions", "errors", "topic")
@@ -53,16 +53,16 @@ class AdviceOptions:
 
     def adviser(self, goal: str | None, task: "DuckFile | None", decision: DeciderOptions) -> "Adviser":
         """Reads every file that the flags name, so call it before anything connects."""
-        from pilot.adviser import Adviser
+        from pilot.runtime.adviser import Adviser
 
         if self == NO_ADVICE:
             return Adviser()
-        from pilot.advice.config import read_config
-        from pilot.advice.counsel import Counsel
-        from pilot.advice.library import Library
-        from pilot.advice.others import Others
-        from pilot.advice.permission import Permission
-        from pilot.advice.sitting import TIMEOUT_S
+        from pilot.checks.deadline import TIMEOUT_S
+        from pilot.tools.adviser import ToolAdviser
+        from pilot.tools.mcp_config import read_config
+        from pilot.tools.mcp_servers import McpServers
+        from pilot.tools.permission import Permission
+        from pilot.tools.skills import SkillLibrary
 
         thresholds, decider = self._thresholds(), decision.decider(TIMEOUT_S)
         needing = [use for use in thresholds if use != "skills" or self.skill_confidence is not None]
@@ -74,11 +74,11 @@ class AdviceOptions:
         if goal is None:
             thresholds.pop("skills", None)
         config = read_config(self.mcp_config)
-        return Counsel(
+        return ToolAdviser(
             decider=decider,
             thresholds=thresholds,
-            library=Library(self.skills),
-            others=Others(config),
+            library=SkillLibrary(self.skills),
+            others=McpServers(config),
             permission=Permission((*config.allow, *self.allow_tool), (*config.deny, *self.deny_tool)),
             agents=self.agent_tool,
             goal=goal,
@@ -94,7 +94,7 @@ class AdviceOptions:
 
     def _thresholds(self) -> dict[str, float]:
         """Each use that is asked for, with its threshold. A flag that could have no effect is a mistake."""
-        from pilot.advice.sitting import THRESHOLDS
+        from pilot.checks.deadline import THRESHOLDS
 
         checks = self._checks()
         for name in ("allow_tool", "deny_tool", "triage", "agent_tool"):

@@ -16,7 +16,7 @@ GROUPS = {
         "console": ("quackd_mcp.cli.console:console", "Open the operator's page."),
     },
     "Set up": {
-        "arm": ("quackd_mcp.cli.arm:app", "Find, check, teach and park an SO-101."),
+        "arm": ("quackd_mcp.bodies.arm.commands.cli.app:app", "Find, check, teach and park an SO-101."),
         "robot": ("quackd_mcp.cli.robots:app", "Save robots under names."),
         "token": ("quackd_mcp.cli.tokens:app", "Manage the tokens of HTTP clients."),
         "validate": ("quackd_mcp.cli.validate:validate", "Check task files."),

@@ -11,16 +11,16 @@ from cyclopts import Parameter, validators
 
 from pilot.cli.decision import DeciderFlags, DeciderOptions
 from pilot.cli.progress import Progress
-from pilot.environment import load_env, setting
+from pilot.common.environment import load_env, setting
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.files import read_text
 from quackd_mcp.common.text import clip, printable
 
 if TYPE_CHECKING:
-    from pilot.advice.asking.messages import Message
-    from pilot.advice.asking.sheet import Asker, Sheet
+    from pilot.decide.messages import Message
+    from pilot.decide.questions import Asker, QuestionFile
     from pilot.deciders.decider import Decider
-    from pilot.deciders.seam import Reply
+    from pilot.deciders.seam import DeciderReply
 
 _TIMEOUT_S = 60
 _JOBS = 8
@@ -62,8 +62,8 @@ def decide(
     """
     import anyio
 
-    from pilot.advice.asking.messages import MOST_BYTES, messages
-    from pilot.advice.asking.sheet import MOST_MESSAGE_CHARS, Asker, Sheet
+    from pilot.decide.messages import MOST_BYTES, messages
+    from pilot.decide.questions import MOST_MESSAGE_CHARS, Asker, QuestionFile
     from quackd_mcp.common.yamlfile import read_yaml
 
     load_env()
@@ -71,11 +71,11 @@ def decide(
         raise UsageError("give one of a text, --each FILE and --serve")
     if (column or jobs) and each is None:
         raise UsageError(f"{'--column' if column else '--jobs'} needs --each FILE")
-    sheet = read_yaml(file, Sheet)
+    sheet = read_yaml(file, QuestionFile)
     asker = Asker(sheet, _decider(file, sheet, decision))
     job: Callable[[], Awaitable[int | None]]
     if serve:
-        from pilot.advice.asking import serving
+        from pilot.decide import serving
 
         job = partial(serving.serve, serving.mcp_server(sheet, file.stem, asker))
     elif each is not None:
@@ -89,7 +89,7 @@ def decide(
     return anyio.run(_loaded, asker.decider, job)
 
 
-def _decider(file: Path, sheet: "Sheet", flags: DeciderOptions) -> "Decider":
+def _decider(file: Path, sheet: "QuestionFile", flags: DeciderOptions) -> "Decider":
     from pilot.deciders.plugins import key_variable
 
     options = _merged(file, sheet, flags)
@@ -107,7 +107,7 @@ def _decider(file: Path, sheet: "Sheet", flags: DeciderOptions) -> "Decider":
     return decider
 
 
-def _merged(file: Path, sheet: "Sheet", flags: DeciderOptions) -> DeciderOptions:
+def _merged(file: Path, sheet: "QuestionFile", flags: DeciderOptions) -> DeciderOptions:
     """Flags, then the file, then the environment. An address counts only for the decider that it was given with."""
     from pilot.deciders.decider import find
 
@@ -158,11 +158,11 @@ async def _one(asker: "Asker", message: str, as_json: bool) -> None:
 
 
 async def _many(asker: "Asker", messages: Sequence["Message"], jobs: int, as_json: bool) -> int:
-    from pilot.advice.asking.batch import answer_each
+    from pilot.decide.batch import answer_each
 
     progress, told, failed = Progress(), 0, 0
 
-    def tell(message: "Message", reply: "Reply | str") -> None:
+    def tell(message: "Message", reply: "DeciderReply | str") -> None:
         nonlocal told, failed
         told, failed = told + 1, failed + isinstance(reply, str)
         progress.clear()
@@ -175,14 +175,14 @@ async def _many(asker: "Asker", messages: Sequence["Message"], jobs: int, as_jso
     return int(failed > 0)
 
 
-def _json_row(asker: "Asker", message: "Message", reply: "Reply | str") -> str:
+def _json_row(asker: "Asker", message: "Message", reply: "DeciderReply | str") -> str:
     if isinstance(reply, str):
         return json.dumps({"line": message.line, "error": reply})
     doubt = asker.doubt(message.state, reply)
     return json.dumps({"line": message.line, "reply": json.loads(reply.text())} | ({"warning": doubt} if doubt else {}))
 
 
-def _plain_row(asker: "Asker", message: "Message", reply: "Reply | str") -> str:
+def _plain_row(asker: "Asker", message: "Message", reply: "DeciderReply | str") -> str:
     text = message.state if isinstance(message.state, str) else json.dumps(message.state, ensure_ascii=False)
     if isinstance(reply, str):
         lines = [f"error: {reply}"]

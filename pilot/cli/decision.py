@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from cyclopts import Parameter
 
-from pilot.environment import check_destination, from_folder, setting
+from pilot.common.environment import check_destination, from_folder, setting
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.text import clip
@@ -41,8 +41,8 @@ class DeciderOptions:
         name, _, model = (part.strip() for part in spec.partition(":"))
         if not spec or spec.lower() == "off":
             return None
+        from pilot.common.price import parse_price
         from pilot.deciders.decider import Decider, find
-        from pilot.price import parse_price
 
         entry = find(name.lower(), source)
         if entry.needs_model and not model:

@@ -12,13 +12,13 @@ import anyio
 
 from pilot.cli.decision import NO_DECIDER, DeciderFlags
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, link_to
+from pilot.common.environment import load_env, setting
 from pilot.deciders.catalogue import CATALOGUE, Entry
 from pilot.deciders.decider import Decider
 from pilot.deciders.plugins import cause, described, installed
-from pilot.environment import load_env, setting
 from pilot.models.catalogue import PROVIDERS
-from pilot.record.grid import grid
-from pilot.record.secrets import Redactor
+from pilot.records.grid import grid
+from pilot.records.secrets import Redactor
 from quackd_mcp import __version__
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.terminal import say
@@ -27,7 +27,7 @@ from quackd_mcp.common.folders import home
 from quackd_mcp.common.options import DEFAULT_ROBOT
 
 if TYPE_CHECKING:
-    from pilot.links import Link
+    from pilot.client.transports import Transport
 
 # A server may load its weights at the first question.
 _PATIENCE_S = 30
@@ -100,12 +100,12 @@ def _key(variables: tuple[str, ...]) -> str:
     return next((f"{name} is set" for name in variables if setting(name)), f"needs {variables[0]}")
 
 
-async def _examine(link: "Link", decider: Decider | None) -> list[tuple[bool, str]]:
+async def _examine(link: "Transport", decider: Decider | None) -> list[tuple[bool, str]]:
     return [await _robot(link), *([await _answering(decider)] if decider else [])]
 
 
-async def _robot(link: "Link") -> tuple[bool, str]:
-    from pilot.robot import connect
+async def _robot(link: "Transport") -> tuple[bool, str]:
+    from pilot.client.robot import connect
 
     try:
         async with connect(link, None) as robot:

@@ -8,13 +8,13 @@ from cyclopts import Parameter
 
 from pilot.cli.decision import DeciderFlags, DeciderOptions
 from pilot.cli.progress import Progress
-from pilot.environment import load_env
+from pilot.common.environment import load_env
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.text import printable
 
 if TYPE_CHECKING:
-    from pilot.advice.scoring.sets import CaseSet
     from pilot.deciders.decider import Decider
+    from pilot.evaluation.case_sets import CaseSet
 
 _FORMAT = 1
 _TIMEOUT_S = 60
@@ -42,7 +42,7 @@ def evaluate(
     """
     import anyio
 
-    from pilot.advice.scoring.loading import SHAPES, read_cases
+    from pilot.evaluation.loading import SHAPES, read_cases
 
     load_env()
     if not cases:
@@ -57,7 +57,7 @@ def evaluate(
 
 
 async def _score(sets: Mapping[str, "CaseSet"], decider: "Decider", as_json: bool, show_cases: bool) -> int:
-    from pilot.advice.scoring.scores import Scores
+    from pilot.evaluation.scores import Scores
 
     progress, unanswered = Progress(), False
     async with decider:

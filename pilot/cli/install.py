@@ -14,11 +14,11 @@ from cyclopts import Parameter
 from pilot.cli import flags_file
 from pilot.cli.decision import NO_DECIDER, DecisionFlags, StepperOptions
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, ServerOptions, link_to
+from pilot.common.environment import DECISION_SETTINGS, load_env, setting
 from pilot.deciders.plugins import key_variable
-from pilot.environment import DECISION_SETTINGS, load_env, setting
-from pilot.record.secrets import Redactor, is_secret
+from pilot.records.secrets import Redactor, is_secret
+from quackd_mcp.cli.chat_hosts import HostSettings, find_host
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
-from quackd_mcp.cli.hosts import Settings, find_host
 from quackd_mcp.cli.install import checked, entry_for
 from quackd_mcp.cli.terminal import say
 from quackd_mcp.common.errors import UsageError
@@ -77,7 +77,7 @@ def install(
         needs = (f" It needs {_names(lines)} in {file}, as NAME=value." for file, lines in private.items() if lines)
         print(f"This belongs in {path}.{''.join(needs)}", file=sys.stderr)
         return
-    _save(Settings(chosen, path), name, words)
+    _save(HostSettings(chosen, path), name, words)
     for file, lines in private.items():
         if lines:
             folder(_PRIVATE)
@@ -134,7 +134,7 @@ def _holds_secret(value: Any) -> bool:
     )
 
 
-def _save(settings: Settings, name: str, words: list[str]) -> None:
+def _save(settings: HostSettings, name: str, words: list[str]) -> None:
     entry = entry_for(settings.host, words, settings.servers.get(name))
     if entry == settings.servers.get(name):
         say(f"'{name}' is already in {settings.path}.")

@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from pilot.deciders.learned import Table, shelf
 from pilot.deciders.seam import ESCALATE
-from pilot.record.grid import grid
+from pilot.records.grid import grid
 from quackd_mcp.cli.terminal import say
 from quackd_mcp.common.errors import QuackdError, UsageError, near_miss
 from quackd_mcp.common.store import Store

@@ -9,7 +9,7 @@ from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
 from pilot.cli.commands import COMMANDS, overview
-from pilot.loading import uncollected
+from pilot.common.loading import uncollected
 from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError, UsageError, leaves, near_miss
 from quackd_mcp.common.text import printable

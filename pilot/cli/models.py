@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from json import dumps
 from typing import Any
 
-from pilot.environment import load_env, setting
+from pilot.common.environment import load_env, setting
 from pilot.models.catalogue import FAKE, PROVIDERS, Provider
 from pilot.models.prices import published
 from quackd_mcp.common.errors import UsageError, near_miss

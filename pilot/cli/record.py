@@ -8,7 +8,7 @@ from cyclopts import Parameter, validators
 from pilot.cli.decision import NO_DECIDER, DecisionFlags
 from pilot.cli.run import ModelOptions
 from pilot.cli.target import simulator_for
-from pilot.environment import load_env
+from pilot.common.environment import load_env
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import RobotOptions
 
@@ -44,11 +44,11 @@ def record(
     """
     import anyio
 
-    from pilot.cli.filming import film
-    from pilot.run import Orders
-    from quackd_mcp.cli.gif import gif
-    from quackd_mcp.cli.studio import Studio
+    from pilot.cli.recording import film
+    from pilot.runtime.run import Orders
+    from quackd_mcp.cli.recording import Recorder
     from quackd_mcp.contract.duckfile import find_duck
+    from quackd_mcp.rendering.gif import gif
 
     load_env()
     task = find_duck(duck)
@@ -59,7 +59,7 @@ def record(
     # A decider that only the environment names would make one command give different GIFs.
     stepper = None if decision == NO_DECIDER else decision.stepper()
     named = next(iter(task.duck.robots.values()), None)
-    studio = Studio(robot or simulator_for(named), RobotOptions(seed=seed, scene=scene), speed)
+    studio = Recorder(robot or simulator_for(named), RobotOptions(seed=seed, scene=scene), speed)
     orders = Orders(task={"duck": task.text}, runs_dir=runs_dir.expanduser(), memory=False, narrate=False)
     code = anyio.run(film, studio, task, model, stepper, orders)
     if code != 130 and (stills := studio.edited()):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pilot.cli.decision import NO_DECIDER, DecisionFlags
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, launch, link_to
-from pilot.environment import load_env
+from pilot.common.environment import load_env
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import DEFAULT_ROBOT

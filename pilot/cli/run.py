@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter, validators
 from pilot.cli.advice import NO_ADVICE, AdviceFlags
 from pilot.cli.decision import NO_DECIDER, DecisionFlags
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, launch, link_to, simulator_for
-from pilot.environment import load_env, setting
+from pilot.common.environment import load_env, setting
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.common.errors import UsageError
 
@@ -41,10 +41,10 @@ class ModelOptions:
         return self.llm or setting("QUACKD_LLM")
 
     def model(self, task: "DuckFile | None") -> "Model":
+        from pilot.common.price import parse_price
         from pilot.models.catalogue import FAKE, choose
         from pilot.models.fake import Fake
         from pilot.models.served import Served
-        from pilot.price import parse_price
 
         price = None if self.price is None else parse_price(self.price, "--price")
         if self.spec not in (None, FAKE):
@@ -130,8 +130,8 @@ def run(
             task.fit(verbs, info.datasheet)
 
     def load() -> Callable[[], Awaitable[int]]:
-        from pilot.run import Orders
-        from pilot.session import Session
+        from pilot.runtime.run import Orders
+        from pilot.runtime.session import Session
 
         asked = {"duck": task.text if task else None, "goal": goal, "max_steps": runs.max_steps}
         orders = Orders(
@@ -177,6 +177,6 @@ def _task(duck: str | None, goal: str | None) -> "DuckFile | None":
 
 
 def _by_hand(info: "RobotInfo") -> None:
-    from quackd_mcp.cli.arm import by_hand
+    from quackd_mcp.bodies.arm.commands.cli.app import by_hand
 
     by_hand(info.server)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
-from pilot.loading import uncollected
+from pilot.common.loading import uncollected
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import DEFAULT_ROBOT, RobotOptions
 
 if TYPE_CHECKING:
-    from pilot.links import Link
+    from pilot.client.transports import Transport
 
 T = TypeVar("T")
 
@@ -42,30 +42,30 @@ ServerFlags = Annotated[ServerOptions, Parameter(name="*", group="Robot")]
 PLAIN_SERVER = ServerOptions()
 
 
-def link_to(robot: str, options: RobotOptions, server: ServerOptions) -> "Link":
-    from pilot.child import Child
+def link_to(robot: str, options: RobotOptions, server: ServerOptions) -> "Transport":
+    from pilot.client.child import ChildTransport
 
     flags = [*options.argv(), *server.argv()]
     if "://" not in robot:
         if server.ca:
             raise UsageError("--ca is for a robot at an https URL")
-        return Child(robot, flags)
+        return ChildTransport(robot, flags)
     if flags:
         named = ", ".join(flag.partition("=")[0] for flag in flags)
         raise UsageError(f"{named} cannot be used with a URL; only the operator sets that, on `quackd serve-mcp`")
-    from pilot.links import Remote
+    from pilot.client.transports import HttpTransport
 
-    return Remote(robot, server.ca)
+    return HttpTransport(robot, server.ca)
 
 
-def launch(link: "Link", load: Callable[[], Callable[[], Awaitable[T]]]) -> T:
+def launch(link: "Transport", load: Callable[[], Callable[[], Awaitable[T]]]) -> T:
     """Run what `load` returns. It holds the slow imports, so that a child server starts meanwhile."""
     import anyio
 
-    from pilot.child import Child
+    from pilot.client.child import ChildTransport
 
     async def main() -> T:
-        async with link.head_start() if isinstance(link, Child) else nullcontext():
+        async with link.head_start() if isinstance(link, ChildTransport) else nullcontext():
             with uncollected():
                 work = load()
             return await work()

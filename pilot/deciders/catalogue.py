@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pilot.price import SELF_HOSTED, Price
+from pilot.common.price import SELF_HOSTED, Price
 
 
 @dataclass(frozen=True)

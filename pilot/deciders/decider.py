@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import anyio
 
+from pilot.common.environment import credential, setting
+from pilot.common.price import Price, Usage
 from pilot.deciders.catalogue import CATALOGUE, Entry
 from pilot.deciders.plugins import Plugin, cause, installed
-from pilot.deciders.seam import Backend, DeciderError, Questions, Reply, Subject
-from pilot.environment import credential, setting
-from pilot.price import Price, Usage
-from pilot.record.secrets import Redactor
+from pilot.deciders.seam import Backend, DeciderError, DeciderReply, Questions, Subject
+from pilot.records.secrets import Redactor
 from quackd_mcp.common.errors import UsageError, leaves, near_miss
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.text import clip
@@ -34,7 +34,7 @@ def find(name: str, source: str) -> Entry:
 class Asked:
     """One request. It has a reply or an error."""
 
-    reply: Reply | None
+    reply: DeciderReply | None
     error: str | None
     latency_s: float
     usage: Usage
@@ -124,7 +124,7 @@ class Decider:
         return self.charged(state, questions, time.monotonic() - began, reply, error)
 
     def charged(
-        self, state: Subject, questions: Questions, latency_s: float, reply: Reply | None, error: str | None
+        self, state: Subject, questions: Questions, latency_s: float, reply: DeciderReply | None, error: str | None
     ) -> Asked:
         """A request with its cost. One that failed may still be billed, so it is charged at the estimate."""
         counted = reply.usage if reply else None

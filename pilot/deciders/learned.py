@@ -15,15 +15,15 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from pilot.calls import Finished
+from pilot.common.calls import FinishedCall
 from pilot.deciders.seam import ESCALATE
-from pilot.thresholds import lower_bound
+from pilot.evaluation.thresholds import lower_bound
 from quackd_mcp.common.folders import home
 from quackd_mcp.common.store import Store
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import State
 from quackd_mcp.contract.terms import Briefing
-from quackd_mcp.contract.verbs import BESIDE_THE_VERBS
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
 AUDIT_EVERY = 20
 # Counts stop growing here, so that a long record cannot outvote a model that has changed its mind.
@@ -158,7 +158,7 @@ class Learner:
         """True on one turn in twenty. Which turn moves on with each run, so every turn of a task gets its audit."""
         return (self._table.runs + self._met.total()) % AUDIT_EVERY == 0
 
-    def ran(self, before: State, finished: Finished, label: str, *, choice: bool) -> None:
+    def ran(self, before: State, finished: FinishedCall, label: str, *, choice: bool) -> None:
         """`label` is what the stepper would have had to answer: the call if it is a `choice`, else to escalate."""
         context, moment = self._moment(before)
         self._met[context] += 1
@@ -173,7 +173,7 @@ class Learner:
             self._lessons.append((moment, label))
         self._calls = (self._calls[-1], label if choice else call.name)
         # The other tools repeat the model's own prose, which is new every time.
-        found = [] if call.name in BESIDE_THE_VERBS else [result.summary, result.data]
+        found = [] if call.name in TASK_TOOL_NAMES else [result.summary, result.data]
         self._said = json.dumps([result.gate, *found], sort_keys=True, ensure_ascii=False)
 
     def finish(self, succeeded: bool) -> None:

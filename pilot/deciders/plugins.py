@@ -17,10 +17,10 @@ from typing import Any, TypeVar
 import anyio
 from anyio.from_thread import start_blocking_portal
 
+from pilot.common.environment import setting
 from pilot.deciders.catalogue import CATALOGUE, Entry
 from pilot.deciders.reading import read_reply
-from pilot.deciders.seam import DeciderError, Questions, Reply, Subject
-from pilot.environment import setting
+from pilot.deciders.seam import DeciderError, DeciderReply, Questions, Subject
 from quackd_mcp.common.errors import QuackdError
 
 T = TypeVar("T")
@@ -78,8 +78,8 @@ class Plugin:
 
         return await self._apart(build, self._entry.load_s)
 
-    async def ask(self, state: Subject, questions: Questions) -> Reply:
-        async def decide() -> Reply:
+    async def ask(self, state: Subject, questions: Questions) -> DeciderReply:
+        async def decide() -> DeciderReply:
             # Copies, so that it cannot change the options that its answer is checked against.
             raw = self._decider.decide(deepcopy(state), deepcopy(questions))
             return read_reply(await raw if isawaitable(raw) else raw, questions)

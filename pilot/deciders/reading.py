@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from pilot.deciders.seam import Answer, DeciderError, Questions, Reply
-from pilot.price import Usage
+from pilot.common.price import Usage
+from pilot.deciders.seam import Answer, DeciderError, DeciderReply, Questions
 from quackd_mcp.common.text import clip
 
 # Servers round each probability, so a distribution may add up to a little over 1.
@@ -16,7 +16,7 @@ _MOST_TOKENS = 10**8
 _MOST_USD = 1000
 
 
-def read_reply(raw: Any, questions: Questions) -> Reply:
+def read_reply(raw: Any, questions: Questions) -> DeciderReply:
     """A value of the wrong type is a `DeciderError`. A missing or impossible figure is NaN."""
     try:
         body = json.loads(raw) if isinstance(raw, str) else raw
@@ -32,7 +32,7 @@ def read_reply(raw: Any, questions: Questions) -> Reply:
     elif any(_member(part, "x_source") == "elicited" for part in (body, *given.values())):
         doubt = "a chat model stated these probabilities, and nothing measured them"
     tokens_in, tokens_out = (_amount(_member(usage, name), _MOST_TOKENS) for name in ("input_tokens", "output_tokens"))
-    return Reply(
+    return DeciderReply(
         answers={name: _answer(name, given[name], question) for name, question in questions.items()},
         raw=raw,
         usage=Usage(int(tokens_in), int(tokens_out or 0)) if tokens_in else None,

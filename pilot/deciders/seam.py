@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pilot.price import Usage
+from pilot.common.price import Usage
 from quackd_mcp.common.errors import QuackdError
 
 ESCALATE = "escalate"
@@ -37,7 +37,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Reply:
+class DeciderReply:
     answers: Mapping[str, Answer]
     """One for every question that was asked."""
     raw: Any
@@ -55,7 +55,7 @@ class Reply:
 
 
 class Backend(Protocol):
-    async def ask(self, state: Subject, questions: Questions) -> Reply:
+    async def ask(self, state: Subject, questions: Questions) -> DeciderReply:
         """It may raise anything, and is cancelled when its time is up."""
 
     async def aclose(self) -> None: ...

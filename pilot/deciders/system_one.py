@@ -11,7 +11,7 @@ import httpx
 
 from pilot.deciders.catalogue import Entry
 from pilot.deciders.reading import read_reply
-from pilot.deciders.seam import DeciderError, Questions, Reply, Subject
+from pilot.deciders.seam import DeciderError, DeciderReply, Questions, Subject
 from quackd_mcp.common.text import clip
 
 _PATH = "/v1/systemone"
@@ -46,7 +46,7 @@ class SystemOne:
             trust_env=not here,
         )
 
-    async def ask(self, state: Subject, questions: Questions) -> Reply:
+    async def ask(self, state: Subject, questions: Questions) -> DeciderReply:
         sent = {name: self._fitted(question) for name, question in questions.items()}
         body = json.dumps({"model": self._model, "state": state, "questions": sent}).encode()
         try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from pilot.environment import check_destination, credential, setting
+from pilot.common.environment import check_destination, credential, setting
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.text import clip
@@ -36,14 +36,14 @@ PROVIDERS = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class ModelChoice:
     provider: Provider
     model: str
     url: str | None
     key: str | None
 
 
-def choose(spec: str, base_url: str | None) -> Choice:
+def choose(spec: str, base_url: str | None) -> ModelChoice:
     """Read `PROVIDER[:MODEL]`. Every mistake is found here, before anything is imported or connected."""
     name, _, model = (part.strip() for part in spec.partition(":"))
     provider = PROVIDERS.get(name.lower())
@@ -64,7 +64,7 @@ def choose(spec: str, base_url: str | None) -> Choice:
     key = credential(variable)
     if key is None and provider.priced_as:
         raise UsageError(f"--llm {name} needs {provider.keys[0]}, in the environment or in a .env file here")
-    return Choice(provider, chosen, url and _checked(url, bare=provider.priced_as is None), key)
+    return ModelChoice(provider, chosen, url and _checked(url, bare=provider.priced_as is None), key)
 
 
 def _checked(url: str, bare: bool) -> str:

@@ -15,12 +15,12 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from pilot.calls import Call
-from pilot.models.catalogue import Choice
+from pilot.common.calls import ToolCall
+from pilot.common.price import Usage
+from pilot.models.catalogue import ModelChoice
 from pilot.models.history import History
-from pilot.models.seam import Observation, Reply, Setting
-from pilot.price import Usage
-from pilot.record.secrets import Redactor
+from pilot.models.seam import ModelReply, Observation, Setting
+from pilot.records.secrets import Redactor
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.text import clip
 
@@ -32,7 +32,7 @@ _NO_PICTURES = (400, 404, 415, 422, 500)
 
 
 class Conversation:
-    def __init__(self, model: Model, choice: Choice, setting: Setting) -> None:
+    def __init__(self, model: Model, choice: ModelChoice, setting: Setting) -> None:
         self._model, self._choice = model, choice
         self._history = History(setting)
         self._last: ModelResponse | None = None
@@ -47,7 +47,7 @@ class Conversation:
             cache=True, parallel_tool_calls=setting.plans, max_retries=RETRIES, request_timeout=DEADLINE_S
         )
 
-    async def ask(self, observation: Observation) -> Reply:
+    async def ask(self, observation: Observation) -> ModelReply:
         self._history.add(self._last, observation)
         could_see = self._sees is not False
         try:
@@ -63,7 +63,9 @@ class Conversation:
         )
         blinded = could_see and self._sees is False
         notice = f"{self._choice.model} refuses pictures, so it is sent none" if blinded else None
-        return Reply(list(map(_call, response.tool_calls)), response.text or "", usage, response.finish_reason, notice)
+        return ModelReply(
+            list(map(_call, response.tool_calls)), response.text or "", usage, response.finish_reason, notice
+        )
 
     async def _request_with(self, jpeg: bytes | None) -> ModelResponse:
         if jpeg is None:
@@ -97,8 +99,8 @@ class Conversation:
         return clip(Redactor()(f"{who} {why}"), 600)
 
 
-def _call(part: ToolCallPart) -> Call:
+def _call(part: ToolCallPart) -> ToolCall:
     try:
-        return Call(part.tool_name, part.args_as_dict(raise_if_invalid=True), id=part.tool_call_id)
+        return ToolCall(part.tool_name, part.args_as_dict(raise_if_invalid=True), id=part.tool_call_id)
     except (ValueError, AssertionError):
-        return Call(part.tool_name, id=part.tool_call_id, garbled=True)
+        return ToolCall(part.tool_name, id=part.tool_call_id, garbled=True)

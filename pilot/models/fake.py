@@ -7,12 +7,12 @@ from itertools import count
 from pkgutil import iter_modules
 from types import ModuleType
 
-from pilot.calls import Call, Finished
+from pilot.common.calls import FinishedCall, ToolCall
+from pilot.common.price import Price
 from pilot.models import scripts
 from pilot.models.catalogue import FAKE
 from pilot.models.scripts import Script, Wrong, call, expect
-from pilot.models.seam import Chat, Observation, Reply, Setting
-from pilot.price import Price
+from pilot.models.seam import Chat, ModelReply, Observation, Setting
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.contract.duckfile import DuckFile, bundled_duck
 from quackd_mcp.contract.results import Result
@@ -55,12 +55,12 @@ class _Performance:
     def __init__(self, module: ModuleType, plans: bool) -> None:
         self._module, self._plans = module, plans
         self._script: Script | None = None
-        self._wanted: list[Call] = []
+        self._wanted: list[ToolCall] = []
         self._results: list[Result] = []
-        self._declaration: Call | None = None
+        self._declaration: ToolCall | None = None
         self._ids = count(1)
 
-    async def ask(self, observation: Observation) -> Reply:
+    async def ask(self, observation: Observation) -> ModelReply:
         if self._declaration is None:
             try:
                 self._follow(observation)
@@ -72,7 +72,7 @@ class _Performance:
         if observation.state.verdict != "feasible" and self._declaration is None:
             needs = {"needs": self._module.NEEDS} if hasattr(self._module, "NEEDS") else {}
             calls = [call("assess_task", verdict="feasible", reason="A script for this task.", **needs), *calls]
-        return Reply([replace(each, id=f"fake-{next(self._ids)}") for each in calls[: None if self._plans else 1]])
+        return ModelReply([replace(each, id=f"fake-{next(self._ids)}") for each in calls[: None if self._plans else 1]])
 
     def _follow(self, observation: Observation) -> None:
         if self._script is None:
@@ -82,7 +82,7 @@ class _Performance:
         for finished in observation.finished:
             self._take(self._script, finished)
 
-    def _take(self, script: Script, finished: Finished) -> None:
+    def _take(self, script: Script, finished: FinishedCall) -> None:
         ran, wanted = finished.call, self._wanted[0]
         in_script = (ran.name, ran.arguments) == (wanted.name, wanted.arguments)
         if in_script or ran.source == "agent":

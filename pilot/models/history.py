@@ -16,7 +16,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from pilot.calls import Finished
+from pilot.common.calls import FinishedCall
 from pilot.models.seam import Observation, Setting
 from quackd_mcp.common.text import clip
 
@@ -30,7 +30,7 @@ _RECALLED_CHARS = 240
 class _Exchange:
     reply: ModelResponse
     answer: ModelRequest
-    finished: Sequence[Finished]
+    finished: Sequence[FinishedCall]
     chars: int
 
 
@@ -38,7 +38,7 @@ class History:
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
         self._opening: str | None = None
-        self._before_any_reply: Sequence[Finished] = ()
+        self._before_any_reply: Sequence[FinishedCall] = ()
         self._exchanges: deque[_Exchange] = deque()
         self._tally: Counter[str] = Counter()
         self._recalled: deque[str] = deque(maxlen=RECALLED_CALLS)

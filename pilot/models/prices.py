@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pilot.models.catalogue import Choice, Provider
-from pilot.price import SELF_HOSTED, Price
+from pilot.common.price import SELF_HOSTED, Price
+from pilot.models.catalogue import ModelChoice, Provider
 
 
 def published(provider: Provider, model: str) -> Price | None:
@@ -24,7 +24,7 @@ def _base(rate: Any) -> float | None:
     return None if rate is None else float(getattr(rate, "base", rate))
 
 
-def price_of(choice: Choice) -> Price | None:
+def price_of(choice: ModelChoice) -> Price | None:
     if choice.provider.priced_as:
         return published(choice.provider, choice.model)
     # A server that wants a key may well send a bill.

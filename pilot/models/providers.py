@@ -2,28 +2,28 @@
 
 from pydantic_ai.models import Model
 
-from pilot.models.catalogue import Choice
+from pilot.models.catalogue import ModelChoice
 
 
-def build(choice: Choice) -> Model:
+def build(choice: ModelChoice) -> Model:
     return {"anthropic": _anthropic, "gemini": _gemini}.get(choice.provider.name, _openai)(choice)
 
 
-def _anthropic(choice: Choice) -> Model:
+def _anthropic(choice: ModelChoice) -> Model:
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
     return AnthropicModel(choice.model, provider=AnthropicProvider(api_key=choice.key, base_url=choice.url))
 
 
-def _gemini(choice: Choice) -> Model:
+def _gemini(choice: ModelChoice) -> Model:
     from pydantic_ai.models.google import GoogleModel
     from pydantic_ai.providers.google import GoogleProvider
 
     return GoogleModel(choice.model, provider=GoogleProvider(api_key=choice.key, base_url=choice.url))
 
 
-def _openai(choice: Choice) -> Model:
+def _openai(choice: ModelChoice) -> Model:
     from openai.types.chat import ChatCompletion
     from pydantic_ai.models.openai import LenientChatCompletion, OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider

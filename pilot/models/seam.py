@@ -5,8 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pilot.calls import Call, Finished
-from pilot.price import Price, Usage
+from pilot.common.calls import FinishedCall, ToolCall
+from pilot.common.price import Price, Usage
 from quackd_mcp.contract.results import State
 
 
@@ -35,15 +35,15 @@ class Observation:
     """One for each call of that reply, in order."""
     text: str
     jpeg: bytes | None
-    finished: Sequence[Finished]
+    finished: Sequence[FinishedCall]
     """Every call that ran, whoever chose it."""
     state: State
     surprise: str | None = None
 
 
 @dataclass(frozen=True)
-class Reply:
-    calls: Sequence[Call]
+class ModelReply:
+    calls: Sequence[ToolCall]
     text: str = ""
     usage: Usage = field(default_factory=Usage)
     stop_reason: str | None = None
@@ -52,7 +52,7 @@ class Reply:
 
 
 class Chat(Protocol):
-    async def ask(self, observation: Observation) -> Reply:
+    async def ask(self, observation: Observation) -> ModelReply:
         """A provider that fails for good is a `QuackdError`."""
 
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, TypeVar
 import anyio
 from anyio import from_thread, to_thread
 
-from pilot.models.catalogue import Choice
+from pilot.common.price import Price
+from pilot.models.catalogue import ModelChoice
 from pilot.models.prices import price_of
-from pilot.models.seam import Chat, Observation, Reply, Setting
-from pilot.price import Price
+from pilot.models.seam import Chat, ModelReply, Observation, Setting
 
 if TYPE_CHECKING:
     from pilot.models.conversation import Conversation
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Served:
-    def __init__(self, choice: Choice, price: Price | None = None) -> None:
+    def __init__(self, choice: ModelChoice, price: Price | None = None) -> None:
         self.provider, self.name, self.price = choice.provider.name, choice.model, price
         self._choice = choice
 
@@ -60,5 +60,5 @@ class _Chat:
     def __init__(self, model: Served, conversation: "Conversation") -> None:
         self._model, self._conversation = model, conversation
 
-    async def ask(self, observation: Observation) -> Reply:
+    async def ask(self, observation: Observation) -> ModelReply:
         return await self._model.aside(lambda: self._conversation.ask(observation))

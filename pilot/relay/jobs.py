@@ -19,14 +19,14 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from quackd_mcp.contract.wire import CONFIRM_FIELD
 
 Context = ServerRequestContext[Any, Any]
-Work = Callable[["Job"], Awaitable[types.CallToolResult]]
+Work = Callable[["HostCall"], Awaitable[types.CallToolResult]]
 
 ANSWER_S = 300.0
 _NOBODY = types.ElicitResult(action="cancel")
-_current: ContextVar["Job"] = ContextVar("job")
+_current: ContextVar["HostCall"] = ContextVar("job")
 
 
-class Job:
+class HostCall:
     def __init__(self, ctx: Context, params: types.CallToolRequestParams) -> None:
         self.ctx, self.call = ctx, (params.name, params.arguments or {})
         self.scope = anyio.CancelScope()
@@ -63,10 +63,10 @@ async def elicit(context: Any, params: types.ElicitRequestParams) -> types.Elici
     return await job.ask(params) if job and isinstance(params, types.ElicitRequestFormParams) else _NOBODY
 
 
-class Jobs:
+class HostCalls:
     def __init__(self, group: TaskGroup) -> None:
         self._group = group
-        self._waiting: dict[str, Job] = {}
+        self._waiting: dict[str, HostCall] = {}
 
     def abandon_waiting(self) -> None:
         while self._waiting:
@@ -77,7 +77,7 @@ class Jobs:
     ) -> types.CallToolResult | types.InputRequiredResult | None:
         """Start `work`, or go on with the job that `params` answers. None means that its question has expired."""
         if params.request_state is None or params.name == "stop":
-            job = Job(ctx, params)
+            job = HostCall(ctx, params)
             self._group.start_soon(self._run, job, work)
         else:
             waiting = self._waiting.get(params.request_state)
@@ -92,7 +92,7 @@ class Jobs:
             job.scope.cancel()
             raise
 
-    async def _follow(self, job: Job) -> types.CallToolResult | types.InputRequiredResult | None:
+    async def _follow(self, job: HostCall) -> types.CallToolResult | types.InputRequiredResult | None:
         ctx = job.ctx
         async for news in job.news:
             if isinstance(news, types.CallToolResult):
@@ -108,7 +108,7 @@ class Jobs:
             job.answer(answer)
         return None
 
-    async def _run(self, job: Job, work: Work) -> None:
+    async def _run(self, job: HostCall, work: Work) -> None:
         _current.set(job)
         with job.news_in, job.scope:
             await job.news_in.send(await work(job))

@@ -9,14 +9,14 @@ from mcp import MCPError, types
 from mcp.server import Server
 from pydantic import ValidationError
 
-from pilot import prompt, rules
-from pilot.calls import Call, Finished
-from pilot.driver import Driver
-from pilot.links import Link
-from pilot.record.events import Events, Row
-from pilot.relay.jobs import Context, Job, Jobs, elicit
+from pilot.client.robot import Robot, connect, result_of
+from pilot.client.transports import Transport
+from pilot.common.calls import FinishedCall, ToolCall
+from pilot.records.events import Events, Row
+from pilot.relay.jobs import Context, HostCall, HostCalls, elicit
 from pilot.relay.turns import HAND_OVER, RUN_PLAN, HandOver, RunPlan, Turns
-from pilot.robot import Robot, connect, result_of
+from pilot.runtime import prompt, rules
+from pilot.runtime.driver import Driver
 from pilot.stepper.stepper import Stepper
 from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError
@@ -32,12 +32,12 @@ _UNREAD = State(reading="The robot's state is not known.")
 
 
 class Relay:
-    def __init__(self, robot: Robot, stepper: Stepper | None, jobs: Jobs) -> None:
+    def __init__(self, robot: Robot, stepper: Stepper | None, jobs: HostCalls) -> None:
         self._robot, self._stepper, self._jobs = robot, stepper, jobs
         self._driver = Driver(robot, _UNREAD, Events(_show_note), withheld=["start_task"])
         self._turns = Turns(self._driver, stepper)
         self._own = {tool.name: tool for tool in ([RUN_PLAN, HAND_OVER] if stepper else [RUN_PLAN])}
-        self._turning: Job | None = None
+        self._turning: HostCall | None = None
         self._loaded = anyio.Event()
 
     async def load(self) -> None:
@@ -80,10 +80,10 @@ class Relay:
         stale = "That confirmation was used already, has expired or covers another call. Call again without it."
         return await self._jobs.attend(ctx, params, self._work) or self._refusal("confirm", stale)
 
-    async def _work(self, job: Job) -> types.CallToolResult:
-        call = Call(*job.call)
+    async def _work(self, job: HostCall) -> types.CallToolResult:
+        call = ToolCall(*job.call)
         # Whatever its arguments, stop must get through.
-        call = Call("stop") if call.name == "stop" else call
+        call = ToolCall("stop") if call.name == "stop" else call
         try:
             if refused := rules.unencodable(call, self._driver.state):
                 return _tool_result(refused)
@@ -96,14 +96,14 @@ class Relay:
             self._driver.state = _UNREAD
             return self._refusal("failed", f"{error}. What {call.name} did is not known; read the state.")
 
-    async def _pass_on(self, call: Call, job: Job) -> types.CallToolResult:
+    async def _pass_on(self, call: ToolCall, job: HostCall) -> types.CallToolResult:
         reply = await self._robot.send(call.name, call.arguments, job.progress)
-        await self._turns.passed_through(Finished(call, result_of(reply)))
+        await self._turns.passed_through(FinishedCall(call, result_of(reply)))
         return types.CallToolResult(
             content=reply.content, structured_content=reply.structured_content, is_error=reply.is_error
         )
 
-    async def _take_turns(self, call: Call, job: Job) -> types.CallToolResult:
+    async def _take_turns(self, call: ToolCall, job: HostCall) -> types.CallToolResult:
         if self._turning and not self._turning.scope.cancel_called:
             return self._refusal("busy", f"{self._turning.call[0]} is still running. Wait for it, or call stop.")
         self._turning = job
@@ -130,14 +130,14 @@ def _show_note(row: Row) -> None:
         print(f"quackd: {printable(row['text'])}", file=sys.stderr)
 
 
-async def serve(link: Link, stepper: Stepper | None) -> None:
+async def serve(link: Transport, stepper: Stepper | None) -> None:
     """The relay sends no heartbeats. To the robot it is a chat host, whose lease lapses while it is idle."""
     async with (
         stepper or nullcontext(),
         connect(link, elicit, heartbeats=False) as robot,
         anyio.create_task_group() as group,
     ):
-        relay = Relay(robot, stepper, Jobs(group))
+        relay = Relay(robot, stepper, HostCalls(group))
         group.start_soon(relay.load)
         # There is nothing to clean up: the server ends any motion when this connection closes.
         group.start_soon(exit_on_signal, anyio.lowlevel.checkpoint)

@@ -8,11 +8,11 @@ import anyio
 from mcp import types
 from pydantic import Field
 
-from pilot import prompt, rules
-from pilot.calls import Call, Finished
-from pilot.driver import Driver, Plan
-from pilot.relay.jobs import Job
-from pilot.robot import text_of
+from pilot.client.robot import text_of
+from pilot.common.calls import FinishedCall, ToolCall
+from pilot.relay.jobs import HostCall
+from pilot.runtime import prompt, rules
+from pilot.runtime.driver import Driver, Plan
 from pilot.stepper.stepper import Stepper
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract import wire
@@ -65,7 +65,7 @@ class Turns:
         self._stops = 0
         self._briefing: Briefing | None = None
 
-    async def passed_through(self, finished: Finished) -> None:
+    async def passed_through(self, finished: FinishedCall) -> None:
         """Follow a host's own call, so that the stepper knows the task and what has been done."""
         name, result = finished.call.name, finished.result
         if name == "start_task" and result.ok:
@@ -79,8 +79,8 @@ class Turns:
         """The server ends the move that is running. This ends a plan that is between two moves."""
         self._stops += 1
 
-    async def run_plan(self, args: RunPlan, job: Job) -> Result:
-        plan, stops = Plan([Call(each.name, each.arguments) for each in args.calls]), self._stops
+    async def run_plan(self, args: RunPlan, job: HostCall) -> Result:
+        plan, stops = Plan([ToolCall(each.name, each.arguments) for each in args.calls]), self._stops
         await self._refresh()
         while plan.going:
             if finished := await self._advance(plan, job, stops, len(plan.calls)):
@@ -90,7 +90,7 @@ class Turns:
         closing = f"The plan ended early: {plan.broken}." if plan.broken else "The whole plan ran."
         return self._report(plan.finished, plan.left, closing, gate or ("stopped" if plan.broken else None))
 
-    async def hand_over(self, args: HandOver, job: Job) -> Result:
+    async def hand_over(self, args: HandOver, job: HostCall) -> Result:
         stops, driver = self._stops, self.driver
         await self._refresh()
         if args.goal and driver.state.task is None and args.goal != (self._briefing and self._briefing.goal):
@@ -99,7 +99,7 @@ class Turns:
             ready = self.stepper and self.stepper.ready
             why = "Give a goal, or call start_task first." if ready else "The decider is not available; act yourself."
             return self._report([], [], why, "params" if ready else "failed")
-        taken: list[Finished] = []
+        taken: list[FinishedCall] = []
         while not (why_back := self._cut_short(job, stops) or rules.spent(driver.state) or driver.state.aborted):
             if (call := await stepping.advise(driver.state, driver.steps)) is None:
                 why_back = stepping.why
@@ -116,7 +116,7 @@ class Turns:
         await self.driver.look()
         self.driver.pictures, self.driver.robot.dropped = [], False
 
-    def _cut_short(self, job: Job, stops: int) -> str | None:
+    def _cut_short(self, job: HostCall, stops: int) -> str | None:
         if self._stops != stops:
             return "stop was called"
         if self.driver.state.halted:
@@ -125,7 +125,9 @@ class Turns:
             return f"{START_WITHIN_S:g} s have passed, so send the rest in a new call"
         return None
 
-    async def _advance(self, plan: Plan, job: Job, stops: int, calls: int | None, before: int = 0) -> Finished | None:
+    async def _advance(
+        self, plan: Plan, job: HostCall, stops: int, calls: int | None, before: int = 0
+    ) -> FinishedCall | None:
         done = before + len(plan.finished)
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
@@ -136,7 +138,7 @@ class Turns:
         plan.broken = plan.broken or self._cut_short(job, stops)
         return None if plan.broken else await self.driver.advance(plan, report)
 
-    def _report(self, ran: Sequence[Finished], left: Sequence[Call], closing: str, gate: Gate | None) -> Result:
+    def _report(self, ran: Sequence[FinishedCall], left: Sequence[ToolCall], closing: str, gate: Gate | None) -> Result:
         lines = [f"{each.call}: {prompt.answer(each)}" for each in ran] + [f"{call}: NOT RUN" for call in left]
         data = {
             "ran": [_entry(each.call) | each.result.model_dump(exclude={"state"}, exclude_none=True) for each in ran],
@@ -162,7 +164,7 @@ class Turns:
                 briefing, robot.info, robot.tools, driver.state, events=driver.events, scripted=False
             )
 
-    async def _end_if_declared(self, finished: Finished) -> bool:
+    async def _end_if_declared(self, finished: FinishedCall) -> bool:
         over = finished.result.ok and finished.call.name in ("declare_success", "declare_failure")
         if over:
             await self._finish(finished.call.name.removeprefix("declare_"))
@@ -174,5 +176,5 @@ class Turns:
             await stepping.finish(outcome)
 
 
-def _entry(call: Call) -> dict[str, Any]:
+def _entry(call: ToolCall) -> dict[str, Any]:
     return {"name": call.name, "arguments": dict(call.arguments)}

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from pilot.calls import Call
+from pilot.common.calls import ToolCall
 from pilot.deciders.seam import ESCALATE
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.results import State
-from quackd_mcp.contract.verbs import BESIDE_THE_VERBS, VerbClass, canonical
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, VerbClass, canonical
 from quackd_mcp.contract.wire import CLASS
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _UNREAD_KEYWORDS = frozenset(("anyOf", "oneOf", "allOf", "not", "if", "$ref", "p
 
 @dataclass(frozen=True)
 class Choice:
-    call: Call
+    call: ToolCall
     kind: VerbClass
     description: str
 
@@ -45,10 +45,10 @@ class Menu:
         self._defaults: dict[str, dict[str, Any]] = {}
         for tool in tools:
             kind = (tool.meta or {}).get(CLASS)
-            if kind not in _OFFERED_CLASSES or tool.name in (*BESIDE_THE_VERBS, ESCALATE):
+            if kind not in _OFFERED_CLASSES or tool.name in (*TASK_TOOL_NAMES, ESCALATE):
                 continue
             for arguments in closed_arguments(tool.input_schema):
-                call = Call(tool.name, arguments, "decision")
+                call = ToolCall(tool.name, arguments, "decision")
                 found.append(Choice(call, VerbClass(kind), _description(tool.description or tool.name, call)))
                 self._defaults[tool.name] = _defaults(tool.input_schema)
         # Some servers cannot tell labels apart by case alone.
@@ -63,11 +63,11 @@ class Menu:
             if choice.call.name in state.callable
         }
 
-    def label(self, call: Call) -> str | None:
+    def label(self, call: ToolCall) -> str | None:
         """The label that means the same as anybody's call, with its defaults filled in. None if it is no choice."""
         verb = canonical(call.name)
         given = {**self._defaults.get(verb, {}), **call.arguments}
-        label = str(Call(verb, {name: value for name, value in given.items() if value is not None}))
+        label = str(ToolCall(verb, {name: value for name, value in given.items() if value is not None}))
         return label if label in self._choices else None
 
 
@@ -143,7 +143,7 @@ def _defaults(schema: Schema) -> dict[str, Any]:
     return {name: inner.get("default") for name, inner in schema.get("properties", {}).items()}
 
 
-def _description(text: str, call: Call) -> str:
+def _description(text: str, call: ToolCall) -> str:
     sentence = clip(" ".join(text.split()).partition(". ")[0].removesuffix("."), 140)
     given = str(call).removeprefix(call.name)
     return f"{sentence} {given}." if given else f"{sentence}."

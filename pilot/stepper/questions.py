@@ -7,14 +7,14 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pilot.calls import Finished
+from pilot.common.calls import FinishedCall
 from pilot.deciders.decider import size
 from pilot.deciders.seam import ESCALATE, Questions
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import State
 from quackd_mcp.contract.terms import Briefing
-from quackd_mcp.contract.verbs import BESIDE_THE_VERBS
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
 MOST_STATE_CHARS = 6000
 # Readings are mostly digits, which take more tokens than prose does.
@@ -70,9 +70,9 @@ class Story:
         self._recent: deque[str] = deque(maxlen=_RECENT)
         self._tried: Counter[str] = Counter()
 
-    def add(self, finished: Finished) -> None:
+    def add(self, finished: FinishedCall) -> None:
         call, result = finished.call, finished.result
-        if call.name in BESIDE_THE_VERBS:
+        if call.name in TASK_TOOL_NAMES:
             self._recent.append(f"{call.name} {result.gate or 'ok'}")
             return
         self._last = f"{clip(str(call), 200)}: {result.gate or 'ok'} - {result.summary}"

@@ -9,7 +9,7 @@ import anyio
 from pilot.deciders.decider import Decider
 from pilot.deciders.learned import Learner
 from pilot.deciders.seam import DeciderError
-from pilot.record.events import Events
+from pilot.records.events import Events
 from pilot.stepper.choices import Menu
 from pilot.stepper.questions import Story
 from pilot.stepper.task import Mode, Stepping

@@ -8,16 +8,16 @@ from typing import Any, Literal
 import anyio
 from anyio.abc import TaskGroup
 
-from pilot.calls import Call, Finished
+from pilot.common.calls import FinishedCall, ToolCall
+from pilot.common.price import Usage
 from pilot.deciders.decider import REST_S, Asked, Decider
 from pilot.deciders.learned import Learner
 from pilot.deciders.seam import ESCALATE, Questions
-from pilot.price import Usage
-from pilot.record.events import Events
+from pilot.records.events import Events
 from pilot.stepper.choices import Menu, within
 from pilot.stepper.gates import Streak
 from pilot.stepper.questions import Story, Told, questions
-from pilot.stepper.turn import Turn
+from pilot.stepper.turn import StepperTurn
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.results import State
 
@@ -41,9 +41,9 @@ class Stepping:
         self._decider, self._mode, self._menu, self._story, self._learner = decider, mode, menu, story, learner
         self._state, self._events, self._background = state, events, background
         self.taken = 0
-        self._turn: Turn | None = None
+        self._turn: StepperTurn | None = None
         self._streak = Streak()
-        self._untold: list[Finished] = []
+        self._untold: list[FinishedCall] = []
         self._out: dict[anyio.CancelScope, anyio.Event] = {}
         self._totals: dict[str, Any] = {"asked": 0, "errors": 0, "latency_s": 0.0, "cost_usd": 0.0}
         self._usage = Usage()
@@ -54,11 +54,11 @@ class Stepping:
         """Why the last turn was handed back."""
         return self._turn.why if self._turn else ""
 
-    async def advise(self, state: State, step: int) -> Call | None:
+    async def advise(self, state: State, step: int) -> ToolCall | None:
         """The stepper's call, or None for the model's turn. An answer that cannot be acted on is never waited for."""
         self._state = state
         offer, dropped = within(self._menu.offer(state), self._decider.entry.most_options - 1)
-        self._turn = turn = Turn(self._turn.number + 1 if self._turn else 1, step, offer, self._streak, dropped)
+        self._turn = turn = StepperTurn(self._turn.number + 1 if self._turn else 1, step, offer, self._streak, dropped)
         self._streak = Streak()
         if not turn.worth_asking:
             turn.gate = "not_offered"
@@ -73,13 +73,13 @@ class Stepping:
         self._streak = Streak(turn.streak.length + 1, str(turn.chosen.call))
         return replace(turn.chosen.call, id=f"decision-{self.taken}")
 
-    def heard(self, calls: Sequence[Call], *, latency_s: float, usage: Usage, cost_usd: float | None) -> None:
+    def heard(self, calls: Sequence[ToolCall], *, latency_s: float, usage: Usage, cost_usd: float | None) -> None:
         """The model has replied."""
         if (turn := self._turn) and turn.model is None and (self._mode == "shadow" or turn.gate != "taken"):
             turn.heard(calls, self._menu, llm_latency_s=latency_s, llm_usage=usage.row(), llm_cost_usd=cost_usd)
             self._compare(turn)
 
-    def ran(self, finished: Finished) -> None:
+    def ran(self, finished: FinishedCall) -> None:
         """A call has been answered, whoever chose it."""
         if finished.call.source == "decision":
             self._untold.append(finished)
@@ -139,7 +139,7 @@ class Stepping:
         for ended in list(self._out.values()):
             await ended.wait()
 
-    def _recall(self, turn: Turn, learner: Learner) -> None:
+    def _recall(self, turn: StepperTurn, learner: Learner) -> None:
         began = time.perf_counter()
         turn.recalled(learner.recall(self._state), time.perf_counter() - began)
         if turn.gate == "taken" and self._mode == "on" and learner.audit_due:
@@ -147,7 +147,7 @@ class Stepping:
         self._totals["asked"] += 1
         self._totals["latency_s"] += turn.figures["latency_s"]
 
-    async def _put(self, turn: Turn) -> bool:
+    async def _put(self, turn: StepperTurn) -> bool:
         """Put the turn to the decider. False if the answer will come later, beside the model's."""
         asked = questions({label: choice.description for label, choice in turn.offer.items()})
         told = self._story.tell(self._state, asked, self._decider.entry.context_tokens)
@@ -168,7 +168,7 @@ class Stepping:
         return True
 
     async def _ask_beside(
-        self, turn: Turn, told: Told, asked: Questions, scope: anyio.CancelScope, ahead: anyio.Event | None
+        self, turn: StepperTurn, told: Told, asked: Questions, scope: anyio.CancelScope, ahead: anyio.Event | None
     ) -> None:
         began = None
         try:
@@ -190,7 +190,7 @@ class Stepping:
         finally:
             self._out.pop(scope).set()
 
-    def _charge(self, turn: Turn, asked: Asked) -> None:
+    def _charge(self, turn: StepperTurn, asked: Asked) -> None:
         turn.answered(asked)
         self._usage += asked.usage
         self._estimated |= asked.estimated
@@ -198,14 +198,14 @@ class Stepping:
         for name, amount in spent.items():
             self._totals[name] += amount
 
-    def _record(self, turn: Turn) -> None:
+    def _record(self, turn: StepperTurn) -> None:
         entry = self._decider.entry
         self._events.emit("decision", mode=self._mode, llm=entry.name, model=self._decider.model, **turn.row())
         if turn.gate == "error" and self._decider.resting and not self._said_resting:
             self._said_resting = True
             self._events.note(f"{entry.name} keeps failing ({turn.why}); it rests for {REST_S} s between tries")
 
-    def _compare(self, turn: Turn) -> None:
+    def _compare(self, turn: StepperTurn) -> None:
         """Write the two answers side by side, once both are in."""
         if turn.gate is None or turn.model is None:
             return

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pilot.calls import Call
+from pilot.common.calls import ToolCall
 from pilot.deciders.decider import CHARS_PER_TOKEN, Asked, size
 from pilot.deciders.learned import Recalled
 from pilot.deciders.seam import ESCALATE
@@ -16,7 +16,7 @@ from quackd_mcp.contract.verbs import VerbClass
 
 
 @dataclass
-class Turn:
+class StepperTurn:
     number: int
     step: int
     offer: Mapping[str, Choice]
@@ -67,7 +67,7 @@ class Turn:
         self.figures |= {"latency_s": round(latency_s, 6), "cost_usd": 0.0}
         self._judge(Opinion(recalled.label or ESCALATE, recalled.confidence, doubt=recalled.novelty))
 
-    def heard(self, calls: Sequence[Call], menu: Menu, **figures: Any) -> None:
+    def heard(self, calls: Sequence[ToolCall], menu: Menu, **figures: Any) -> None:
         """Only the first call of a plan answers the question that the stepper was asked."""
         first = calls[0] if calls else None
         label = menu.label(first) if first else None

@@ -15,7 +15,7 @@ ENTRY_POINTS = "quackd.bodies"
 
 _MOBILE = ("microduck", "open_duck", "rosbridge", "xlerobot", "alohamini", "toddlerbot")
 # Each module has `make(setup) -> Body`, and is imported only when named.
-_BUILT_IN = {"lerobot": "lerobot.body"} | {kind: f"mobile.robots.{kind}" for kind in _MOBILE}
+_BUILT_IN = {"lerobot": "arm.body"} | {kind: f"mobile.robots.{kind}" for kind in _MOBILE}
 _SIMULATORS = ("mock", "sim2d", "mujoco")
 
 Make = Callable[[Setup], Body]

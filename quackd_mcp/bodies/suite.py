@@ -17,9 +17,9 @@ from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.bodies.seam import Body, Outcome, Setup
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.results import State
-from quackd_mcp.contract.verbs import ALIASES, BESIDE_THE_VERBS, VerbClass
+from quackd_mcp.contract.verbs import ALIASES, TASK_TOOL_NAMES, VerbClass
 
-_RESERVED = {"stop", "report_state", *BESIDE_THE_VERBS, *ALIASES}
+_RESERVED = {"stop", "report_state", *TASK_TOOL_NAMES, *ALIASES}
 _JPEG = b"\xff\xd8"
 
 

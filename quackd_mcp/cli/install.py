@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from quackd_mcp.bodies.registry import make_body
-from quackd_mcp.cli.hosts import Host
+from quackd_mcp.cli.chat_hosts import ChatHost
 from quackd_mcp.cli.robots import anchored, resolve
 from quackd_mcp.common.folders import home
 from quackd_mcp.common.options import RobotOptions
 from quackd_mcp.contract.duckfile import find_duck
-from quackd_mcp.executor.floor import Floor
+from quackd_mcp.executor.server_state import ServerState
 
 # A host that is started from the desktop has none of the shell's variables. These say where calibrations are.
 _FOLDERS = ("HF_HOME", "HF_LEROBOT_HOME", "HF_LEROBOT_CALIBRATION", "XDG_CACHE_HOME")
@@ -21,12 +21,12 @@ _NEVER_KEPT = ("url", "headers", "type", "env", "QUACKD_HOME", "QUACKD_TOKEN")
 
 def checked(robot: str, options: RobotOptions, duckfile: str | None) -> tuple[RobotOptions, str | None]:
     """The options and the task file with absolute paths. What a server would refuse is refused now; nothing opens."""
-    Floor(make_body(resolve(robot, options)), None if duckfile is None else find_duck(duckfile))
+    ServerState(make_body(resolve(robot, options)), None if duckfile is None else find_duck(duckfile))
     files = [path for path in (Path(f"{duckfile}"), Path(f"{duckfile}.duck")) if duckfile and path.is_file()]
     return anchored(options), str(files[0].absolute()) if files else duckfile
 
 
-def entry_for(host: Host, words: list[str], old: Any = None) -> dict[str, Any]:
+def entry_for(host: ChatHost, words: list[str], old: Any = None) -> dict[str, Any]:
     """The entry that runs `quackd WORDS`. What the user added to an `old` one is kept."""
     old = old if isinstance(old, dict) else {}
     env = _kept(old["env"]) if isinstance(old.get("env"), dict) else {}

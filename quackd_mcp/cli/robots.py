@@ -19,7 +19,7 @@ from quackd_mcp.common.store import Store
 app = App(name="robot", help="Save robots under names, for `--robot NAME`.\n\nExample: `quackd robot list`")
 
 
-class Saved(BaseModel):
+class SavedRobot(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     spec: str
@@ -29,7 +29,7 @@ class Saved(BaseModel):
 class Robots(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    by_name: dict[str, Saved] = {}
+    by_name: dict[str, SavedRobot] = {}
 
 
 STORE = Store("robots", Robots)
@@ -65,7 +65,7 @@ def add(name: str, spec: str | None = None, /, *, robot: str | None = None, opti
         raise UsageError(f"'{name}' is a kind of robot, so it cannot be a name too")
     if bool(spec) == bool(robot) or ":" not in (spec := spec or robot or ""):
         raise UsageError(f"give one spec with its backend, such as `quackd robot add {name} lerobot:mujoco`")
-    saved = Saved(spec=spec, options=anchored(options))
+    saved = SavedRobot(spec=spec, options=anchored(options))
     hardware = make_body(Setup(spec, name, saved.options)).hardware
     with STORE.update() as robots:
         # Host settings and scripts that name a simulator must never come to move hardware unasked.
@@ -116,5 +116,5 @@ def anchored(options: RobotOptions) -> RobotOptions:
     )
 
 
-def _shown(saved: Saved) -> str:
+def _shown(saved: SavedRobot) -> str:
     return " ".join(map(redact_url, [saved.spec, *saved.options.argv()]))

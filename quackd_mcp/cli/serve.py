@@ -14,8 +14,8 @@ from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.listen import Listen, Listener
 from quackd_mcp.common.options import DEFAULT_ROBOT
 from quackd_mcp.contract.duckfile import find_duck
-from quackd_mcp.executor.floor import Floor
-from quackd_mcp.server.process import Process
+from quackd_mcp.executor.server_state import ServerState
+from quackd_mcp.server.process import ServerProcess
 from quackd_mcp.server.rate import PER_SECOND
 
 _STDIO = Listen()
@@ -46,19 +46,19 @@ def serve_mcp(
     if listen.http is None and listen != _STDIO:
         raise UsageError("the HTTP flags need --http HOST:PORT")
     contract = None if duckfile is None else find_duck(duckfile)
-    floor = Floor(make_body(resolve(robot, options)), contract, dry_run=dry_run, yes=yes)
-    for notice in floor.notices:
+    server = ServerState(make_body(resolve(robot, options)), contract, dry_run=dry_run, yes=yes)
+    for notice in server.notices:
         logging.warning("%s", notice)
     listener = Listener(listen) if listen.http is not None else None
-    process = Process(floor)
+    process = ServerProcess(server)
     if listener:
-        _announce(floor, listener)
+        _announce(server, listener)
     anyio.run(process.serve, listener, max_rate)
 
 
-def _announce(floor: Floor, listener: Listener) -> None:
+def _announce(server: ServerState, listener: Listener) -> None:
     from quackd_mcp.server.tokens import STORE
 
-    logging.warning("serving %s at %s/mcp", floor.body.setup.spec, listener.url)
+    logging.warning("serving %s at %s/mcp", server.body.setup.spec, listener.url)
     if not STORE.read().by_name:
         logging.warning("no client can connect until you run `quackd token add NAME`")

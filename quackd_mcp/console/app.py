@@ -20,7 +20,7 @@ from starlette.types import Message, Receive, Scope, Send
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.console.bearer import bears
 from quackd_mcp.console.client import listed_servers, stop_all
-from quackd_mcp.console.feeds import Feeds, aside
+from quackd_mcp.console.polling import Feeds, aside
 
 _PAGE = Path(__file__).with_name("page")
 # Named here because Windows takes types from the registry, where .js can be text/plain.

@@ -22,16 +22,16 @@ from quackd_mcp.console.client import AGE_HEADER, CARD_VERSION, CARDS, SERVER_HE
 from quackd_mcp.executor import operator
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.lease import OPERATOR
-from quackd_mcp.executor.reply import Ending, explained
+from quackd_mcp.executor.results import CallResult, explained
 from quackd_mcp.executor.running import read
 
 
-class Channel:
+class OperatorChannel:
     """It listens from the moment that it is made. Call `publish` before any motion, so that `quackd stop` finds it."""
 
     def __init__(self, executor: Executor, *, serves_clients: bool = True) -> None:
         self._serves_clients = serves_clients
-        self._executor, self._floor = executor, executor.floor
+        self._executor, self._server = executor, executor.server
         self._secret = secrets.token_urlsafe(32)
         self._listener = Listener(Listen(http="127.0.0.1:0"))
         self._routes: dict[tuple[str, str], Callable[[Request], Awaitable[Response]]] = {
@@ -45,9 +45,9 @@ class Channel:
             ("POST", "/answer"): self._answer,
             ("POST", "/command"): self._command,
         }
-        setup = self._floor.body.setup
-        self.server = RunningServer(
-            self._floor.id,
+        setup = self._server.body.setup
+        self.listing = RunningServer(
+            self._server.id,
             os.getpid(),
             self._listener.port,
             self._secret,
@@ -55,14 +55,14 @@ class Channel:
             setup.name,
             setup.options.address,
         )
-        self._card = home() / CARDS / f"{self._floor.id}.json"
+        self._file = home() / CARDS / f"{self._server.id}.json"
         self._withdrawn = False
 
     def publish(self) -> None:
         try:
-            replace_text(folder(CARDS) / self._card.name, json.dumps({"version": CARD_VERSION, **asdict(self.server)}))
+            replace_text(folder(CARDS) / self._file.name, json.dumps({"version": CARD_VERSION, **asdict(self.listing)}))
         except OSError as error:
-            why = f"cannot write in {self._card.parent}: {error.strerror}"
+            why = f"cannot write in {self._file.parent}: {error.strerror}"
             raise QuackdError(f"{why}. `quackd stop` could not find this process, so nothing may move") from None
 
     async def serve(self) -> None:
@@ -71,13 +71,13 @@ class Channel:
     def stay_listed(self) -> None:
         """Put back a card that has gone. From a sandbox or another machine with this home, a server looks dead."""
         with suppress(QuackdError):
-            if not (self._withdrawn or self._card.exists()):
+            if not (self._withdrawn or self._file.exists()):
                 self.publish()
 
     def withdraw(self) -> None:
         self._withdrawn = True
         with suppress(OSError):
-            self._card.unlink()
+            self._file.unlink()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -90,72 +90,72 @@ class Channel:
             except Exception as error:
                 # A reply without the header below would make the caller take this server for dead, and drop its card.
                 response = JSONResponse({"summary": explained(error)}, 503)
-        response.headers[SERVER_HEADER] = self._floor.id
+        response.headers[SERVER_HEADER] = self._server.id
         await response(scope, receive, send)
 
     async def _status(self, request: Request) -> Response:
         """All that can be said without touching the robot, so that asking a host's spare server opens no port."""
-        floor, now = self._floor, self._floor.clock()
-        state = floor.state(floor.lease.client or OPERATOR, Reading(""))
+        server, now = self._server, self._server.clock()
+        state = server.state(server.lease.client or OPERATOR, Reading(""))
         waiting = [
             {"id": asked.id, "client": asked.client.name, "tool": asked.tool, "arguments": asked.arguments}
             | {"text": asked.text, "expires_in_s": round(asked.expires_at - now)}
-            for asked in floor.approvals.waiting(now)
+            for asked in server.approvals.waiting(now)
         ]
-        task = floor.seat(floor.lease.client or OPERATOR).task
+        task = server.client_state(server.lease.client or OPERATOR).task
         shared = {"halted", "controller", "moving", "verdict", "task", "operator_budget", "aborted"}
         about = {
-            "robot": floor.body.setup.spec,
-            "identity": floor.body.identity,
-            "hardware": floor.body.hardware,
-            "camera": floor.body.has_camera,
+            "robot": server.body.setup.spec,
+            "identity": server.body.identity,
+            "hardware": server.body.hardware,
+            "camera": server.body.has_camera,
         }
         about |= {
             "serves_clients": self._serves_clients,
-            "dry_run": floor.dry_run,
-            "yes": floor.yes,
-            "in_use": floor.in_use,
-            "commands": list(floor.body.commands),
-            "stops": floor.stops,
+            "dry_run": server.dry_run,
+            "yes": server.yes,
+            "in_use": server.in_use,
+            "commands": list(server.body.commands),
+            "stops": server.stops,
             "task_description": task.duck.description if task else None,
         }
         return JSONResponse(about | state.model_dump(mode="json", include=shared) | {"waiting": waiting})
 
     async def _state(self, request: Request) -> Response:
-        state = self._floor.state(self._floor.lease.client or OPERATOR, await read(self._floor.body))
+        state = self._server.state(self._server.lease.client or OPERATOR, await read(self._server.body))
         return JSONResponse(state.model_dump(mode="json", exclude_none=True))
 
     async def _journal(self, request: Request) -> Response:
-        return Response(b"[" + b",".join(self._floor.journal.recent) + b"]", media_type="application/json")
+        return Response(b"[" + b",".join(self._server.journal.recent) + b"]", media_type="application/json")
 
     async def _camera(self, request: Request) -> Response:
-        picture = await self._floor.body.picture()
+        picture = await self._server.body.picture()
         return Response(picture.jpeg, headers={AGE_HEADER: f"{picture.age_s:.2f}"}, media_type="image/jpeg")
 
     async def _drawing(self, request: Request) -> Response:
-        jpeg = await self._floor.body.drawing()
+        jpeg = await self._server.body.drawing()
         return Response(jpeg, media_type="image/jpeg") if jpeg else Response(status_code=204)
 
     async def _stop(self, request: Request) -> Response:
-        return _said(await operator.stop(self._floor))
+        return _said(await operator.stop(self._server))
 
     async def _resume(self, request: Request) -> Response:
         """Given the `stops` of a status, it cannot clear a halt that came after the operator looked."""
         given = json.loads(await request.body() or "{}")
-        if given.get("stops", self._floor.stops) != self._floor.stops:
-            return _said(Ending("halted", "There has been another stop since, so nothing was resumed."))
-        return _said(await operator.resume(self._floor))
+        if given.get("stops", self._server.stops) != self._server.stops:
+            return _said(CallResult("halted", "There has been another stop since, so nothing was resumed."))
+        return _said(await operator.resume(self._server))
 
     async def _answer(self, request: Request) -> Response:
         given = await request.json()
         question = self._executor.answer(given["id"], given["yes"] is True, by=OPERATOR.name)
         if question is None:
-            return _said(Ending("failed", "That question was answered already, or has expired."))
-        return _said(Ending(None, f"{question.tool} is {'approved' if question.answer else 'denied'}."))
+            return _said(CallResult("failed", "That question was answered already, or has expired."))
+        return _said(CallResult(None, f"{question.tool} is {'approved' if question.answer else 'denied'}."))
 
     async def _command(self, request: Request) -> Response:
         given = await request.json()
-        ending = Ending("stopped", "The operator's command was interrupted.")
+        result = CallResult("stopped", "The operator's command was interrupted.")
         async with anyio.create_task_group() as group:
 
             async def end_with_the_connection() -> None:
@@ -163,12 +163,12 @@ class Channel:
                 group.cancel_scope.cancel()
 
             group.start_soon(end_with_the_connection)
-            ending = await operator.command(self._floor, given["name"], given["arguments"], given.get("stops"))
+            result = await operator.command(self._server, given["name"], given["arguments"], given.get("stops"))
             group.cancel_scope.cancel()
-        return _said(ending)
+        return _said(result)
 
 
-def _said(ending: Ending) -> Response:
+def _said(result: CallResult) -> Response:
     return JSONResponse(
-        {"ok": ending.gate is None, "gate": ending.gate, "summary": ending.summary, "data": ending.data}
+        {"ok": result.gate is None, "gate": result.gate, "summary": result.summary, "data": result.data}
     )

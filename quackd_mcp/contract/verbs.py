@@ -11,7 +11,7 @@ class VerbClass(StrEnum):
     DANGEROUS = "dangerous"
 
 
-BESIDE_THE_VERBS = ("start_task", "assess_task", "declare_success", "declare_failure", "remember")
+TASK_TOOL_NAMES = ("start_task", "assess_task", "declare_success", "declare_failure", "remember")
 GRIP, ARM_MOTION = "gripper", "move_joints"
 """Effects, each named after the verb that has it in its plainest form. Gating that verb gates the effect."""
 ALIASES = {"get_frame": "observe", "walk_to": "go_to", "walk": "move"}

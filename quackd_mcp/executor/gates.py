@@ -24,7 +24,7 @@ class Refusal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class GateContext:
     """All that the gates know about one client at one instant."""
 
     contract: Contract
@@ -44,27 +44,27 @@ def acts(verb: Verb[Any]) -> bool:
     return verb.kind not in (VerbClass.READ, VerbClass.BRAKE)
 
 
-def halted(standing: Standing) -> Refusal | None:
-    if standing.halted is None:
+def halted(context: GateContext) -> Refusal | None:
+    if context.halted is None:
         return None
-    return Refusal("halted", f"Halted by {standing.halted}. Only the operator can clear that, with `quackd resume`.")
+    return Refusal("halted", f"Halted by {context.halted}. Only the operator can clear that, with `quackd resume`.")
 
 
-def read_only(standing: Standing) -> Refusal | None:
-    return Refusal("allowlist", "This token may only read and stop.") if standing.read_only else None
+def read_only(context: GateContext) -> Refusal | None:
+    return Refusal("allowlist", "This token may only read and stop.") if context.read_only else None
 
 
-def allowlist(standing: Standing, name: str) -> Refusal | None:
-    allow = standing.contract.allow
+def allowlist(context: GateContext, name: str) -> Refusal | None:
+    allow = context.contract.allow
     if name in allow:
         return None
     return Refusal("allowlist", f"'{clip(name, 64)}' is not an allowed verb here; {near_miss(name, allow)}.")
 
 
-def lease(standing: Standing) -> Refusal | None:
-    if standing.rival is None:
+def lease(context: GateContext) -> Refusal | None:
+    if context.rival is None:
         return None
-    return Refusal("lease", f"{standing.rival} controls the robot. Reads and stop work; try again when it is done.")
+    return Refusal("lease", f"{context.rival} controls the robot. Reads and stop work; try again when it is done.")
 
 
 def params(model: type[A], arguments: Mapping[str, Any], most_chars: int = MAX_ARGUMENT_CHARS) -> A | Refusal:
@@ -76,42 +76,40 @@ def params(model: type[A], arguments: Mapping[str, Any], most_chars: int = MAX_A
         return Refusal("params", f"{explain(error)}.")
 
 
-def instruction(standing: Standing, verb: Verb[A], args: A) -> Refusal | None:
-    listed, given = standing.contract.policy.instructions, getattr(args, "instruction", None)
+def instruction(context: GateContext, verb: Verb[A], args: A) -> Refusal | None:
+    listed, given = context.contract.policy.instructions, getattr(args, "instruction", None)
     if not verb.uses_policy or not listed or given in listed:
         return None
     return Refusal("params", f"instruction: not one of the task's; {near_miss(str(given), listed)}.")
 
 
-def verdict(standing: Standing, verb: Verb[Any]) -> Refusal | None:
-    if not verb.needs_verdict or standing.verdict == "feasible":
+def verdict(context: GateContext, verb: Verb[Any]) -> Refusal | None:
+    if not verb.needs_verdict or context.verdict == "feasible":
         return None
     why = {
         None: "Call assess_task with the verdict feasible before any motion.",
         "infeasible": "The verdict is infeasible, so nothing may move. Declare failure, or assess a changed task.",
         "uncertain": "The verdict is uncertain, and only a person can clear that. Call assess_task to ask one.",
     }
-    return Refusal("verdict", why[standing.verdict])
+    return Refusal("verdict", why[context.verdict])
 
 
-def budget(standing: Standing, verb: Verb[Any]) -> Refusal | None:
-    if standing.exhausted:
-        return Refusal("budget", f"{standing.exhausted} Reads and stop still work; declare the outcome.")
-    if verb.uses_policy and standing.policy_left_s <= 0:
-        return Refusal("budget", f"The policy has used all of its {standing.contract.policy.total_s:g} s.")
+def budget(context: GateContext, verb: Verb[Any]) -> Refusal | None:
+    if context.exhausted:
+        return Refusal("budget", f"{context.exhausted} Reads and stop still work; declare the outcome.")
+    if verb.uses_policy and context.policy_left_s <= 0:
+        return Refusal("budget", f"The policy has used all of its {context.contract.policy.total_s:g} s.")
     return None
 
 
-def abort_when(standing: Standing) -> Refusal | None:
-    if standing.aborted is None:
+def abort_when(context: GateContext) -> Refusal | None:
+    if context.aborted is None:
         return None
-    return Refusal(
-        "abort_when", f"The task is aborted: {standing.aborted}. Reads and stop still work; declare failure."
-    )
+    return Refusal("abort_when", f"The task is aborted: {context.aborted}. Reads and stop still work; declare failure.")
 
 
-def precondition(standing: Standing, verb: Verb[A], args: A) -> Refusal | None:
-    why = (acts(verb) and standing.reading.fault) or (verb.check and verb.check(args, standing.reading))
+def precondition(context: GateContext, verb: Verb[A], args: A) -> Refusal | None:
+    why = (acts(verb) and context.reading.fault) or (verb.check and verb.check(args, context.reading))
     return Refusal("precondition", why) if why else None
 
 
@@ -120,36 +118,36 @@ def needs_confirmation(contract: Contract, verb: Verb[A], args: A | None = None)
     return not {verb.name, *verb.does(args)}.isdisjoint(contract.confirm)
 
 
-def busy(standing: Standing) -> Refusal | None:
-    if standing.moving is None:
+def busy(context: GateContext) -> Refusal | None:
+    if context.moving is None:
         return None
-    return Refusal("busy", f"{standing.moving} is still running. Wait for its result, or call stop.")
+    return Refusal("busy", f"{context.moving} is still running. Wait for its result, or call stop.")
 
 
-def before_params(standing: Standing, verb: Verb[Any]) -> Refusal | None:
+def before_params(context: GateContext, verb: Verb[Any]) -> Refusal | None:
     if not acts(verb):
-        return allowlist(standing, verb.name)
-    return halted(standing) or read_only(standing) or allowlist(standing, verb.name) or lease(standing)
+        return allowlist(context, verb.name)
+    return halted(context) or read_only(context) or allowlist(context, verb.name) or lease(context)
 
 
-def after_params(standing: Standing, verb: Verb[Any]) -> Refusal | None:
-    return (verdict(standing, verb) or budget(standing, verb) or abort_when(standing)) if acts(verb) else None
+def after_params(context: GateContext, verb: Verb[Any]) -> Refusal | None:
+    return (verdict(context, verb) or budget(context, verb) or abort_when(context)) if acts(verb) else None
 
 
-def callable_now(standing: Standing, verb: Verb[Any]) -> bool:
+def callable_now(context: GateContext, verb: Verb[Any]) -> bool:
     """Whether the gates that need no arguments all pass."""
-    return not (before_params(standing, verb) or after_params(standing, verb) or (acts(verb) and busy(standing)))
+    return not (before_params(context, verb) or after_params(context, verb) or (acts(verb) and busy(context)))
 
 
-def admit(standing: Standing, verb: Verb[A], arguments: Mapping[str, Any]) -> A | Refusal:
+def admit(context: GateContext, verb: Verb[A], arguments: Mapping[str, Any]) -> A | Refusal:
     """Every gate before `confirm`: the checked arguments, or the first refusal."""
-    args = before_params(standing, verb) or params(verb.args, arguments)
+    args = before_params(context, verb) or params(verb.args, arguments)
     if isinstance(args, Refusal):
         return args
     return (
-        instruction(standing, verb, args)
-        or after_params(standing, verb)
-        or precondition(standing, verb, args)
-        or (busy(standing) if acts(verb) else None)
+        instruction(context, verb, args)
+        or after_params(context, verb)
+        or precondition(context, verb, args)
+        or (busy(context) if acts(verb) else None)
         or args
     )

@@ -8,7 +8,7 @@ import anyio
 
 from quackd_mcp.bodies.seam import Body, Outcome
 from quackd_mcp.executor.lease import OPERATOR, Client
-from quackd_mcp.executor.reply import Ending, attempt
+from quackd_mcp.executor.results import CallResult, attempt
 
 Report = Callable[[float, str], Awaitable[None]]
 
@@ -25,11 +25,11 @@ def time_limit_s(client: Client, timeout_s: float) -> float:
     return timeout_s if client.heartbeats or client is OPERATOR else min(timeout_s, HOST_LIMIT_S)
 
 
-async def settle(body: Body) -> Ending:
+async def settle(body: Body) -> CallResult:
     """Read back that a halted body is still."""
     with anyio.move_on_after(SETTLE_LIMIT_S):
         return await attempt(body.settle)
-    return Ending(
+    return CallResult(
         "failed", f"The halt was sent, but not read back within {SETTLE_LIMIT_S:g} s. Cut the power if it moves."
     )
 
@@ -41,7 +41,7 @@ class Motion:
         self._body = body
         self._scope = anyio.CancelScope()
         self._ended_by: str | None = None
-        self._ending: Ending | None = None
+        self._result: CallResult | None = None
         self._fraction, self._message = 0.0, ""
         self._reported = -1.0
         self._news = anyio.Event()
@@ -63,11 +63,11 @@ class Motion:
         with anyio.move_on_after(SETTLE_LIMIT_S + 1):
             await self.over.wait()
 
-    async def replay(self) -> Ending:
+    async def replay(self) -> CallResult:
         """How this motion ended, for a client that lost the reply and sent the call again."""
         await self.over.wait()
-        ending = self._ending or Ending("stopped", self._cut_short())
-        return replace(ending, summary=f"This call had already run, and was not repeated. {ending.summary}")
+        result = self._result or CallResult("stopped", self._cut_short())
+        return replace(result, summary=f"This call had already run, and was not repeated. {result.summary}")
 
     def _cut_short(self) -> str:
         left = (
@@ -81,7 +81,7 @@ class Motion:
         timeout_s: float,
         silent: Callable[[], bool],
         report: Report | None,
-    ) -> Ending:
+    ) -> CallResult:
         """Run `work` until it returns, is ended, runs out of time, or `silent` says that its client is gone."""
         async with anyio.create_task_group() as helpers:
             helpers.start_soon(self._watch, timeout_s, silent)
@@ -89,20 +89,20 @@ class Motion:
                 helpers.start_soon(self._report, report)
             try:
                 with self._scope:
-                    self._ending = await attempt(work, on_error=self._body.halt)
+                    self._result = await attempt(work, on_error=self._body.halt)
             except BaseException:
                 self.end("its client cancelled it or went away")
                 raise
             helpers.cancel_scope.cancel()
-        if self._ending is None:
+        if self._result is None:
             # Shielded, so that the journal has the true cause even if the client leaves meanwhile.
             with anyio.CancelScope(shield=True):
                 settled = await settle(self._body)
-            return Ending("stopped", f"{self._cut_short()} {settled.summary}")
+            return CallResult("stopped", f"{self._cut_short()} {settled.summary}")
         if report and self._message and self._fraction > self._reported:
             with anyio.move_on_after(_REPORT_EVERY_S):
                 await report(self._fraction, self._message)
-        return self._ending
+        return self._result
 
     async def _watch(self, timeout_s: float, silent: Callable[[], bool]) -> None:
         limit_s = time_limit_s(self.client, timeout_s)

@@ -9,93 +9,99 @@ from typing import Any
 from quackd_mcp.bodies.seam import Reading
 from quackd_mcp.common.errors import near_miss
 from quackd_mcp.executor import gates
-from quackd_mcp.executor.floor import Floor
 from quackd_mcp.executor.journal import bounded
 from quackd_mcp.executor.lease import OPERATOR
 from quackd_mcp.executor.motion import Motion, settle
-from quackd_mcp.executor.reply import Ending, attempt
+from quackd_mcp.executor.results import CallResult, attempt
 from quackd_mcp.executor.running import move, park, parking_refusal
+from quackd_mcp.executor.server_state import ServerState
 
 
-def _journalled(floor: Floor, action: str, ending: Ending, **fields: Any) -> Ending:
-    floor.journal.write("operator", action=action, **fields, ok=ending.gate is None, summary=ending.summary)
-    return ending
+def _journalled(server: ServerState, action: str, result: CallResult, **fields: Any) -> CallResult:
+    server.journal.write("operator", action=action, **fields, ok=result.gate is None, summary=result.summary)
+    return result
 
 
-async def stop(floor: Floor) -> Ending:
-    floor.halt("the operator halted the robot")
-    floor.latch(OPERATOR.name)
-    ending = await settle(floor.body)
-    if unsaved := floor.latches and await floor.latches.unsaved():
-        ending = replace(ending, summary=f"{ending.summary}. A restarted server may not know of this halt: {unsaved}")
-    return _journalled(floor, "stop", ending)
+async def stop(server: ServerState) -> CallResult:
+    server.halt("the operator halted the robot")
+    server.latch(OPERATOR.name)
+    result = await settle(server.body)
+    if unsaved := server.latches and await server.latches.unsaved():
+        result = replace(result, summary=f"{result.summary}. A restarted server may not know of this halt: {unsaved}")
+    return _journalled(server, "stop", result)
 
 
-async def resume(floor: Floor) -> Ending:
+async def resume(server: ServerState) -> CallResult:
     """Clear the latch and refill the operator's budget. Nothing moves."""
-    if floor.closed:
-        refusal = Ending("halted", f"It was halted by {floor.closed}, so only starting the server again clears it.")
-        return _journalled(floor, "resume", refusal)
-    done = ["The halt is cleared." if floor.halted else "It was not halted."]
-    floor.unlatch()
-    if floor.operator_task:
+    if server.closed:
+        refusal = CallResult(
+            "halted", f"It was halted by {server.closed}, so only starting the server again clears it."
+        )
+        return _journalled(server, "resume", refusal)
+    done = ["The halt is cleared." if server.halted else "It was not halted."]
+    server.unlatch()
+    if server.operator_task:
         done.append("The operator's budget is full again.")
-    if unsaved := floor.latches and await floor.latches.unsaved():
-        return _journalled(floor, "resume", Ending("failed", f"The halt may come back, since {unsaved}."))
-    return _journalled(floor, "resume", Ending(None, " ".join(done)))
+    if unsaved := server.latches and await server.latches.unsaved():
+        return _journalled(server, "resume", CallResult("failed", f"The halt may come back, since {unsaved}."))
+    return _journalled(server, "resume", CallResult(None, " ".join(done)))
 
 
-async def command(floor: Floor, name: str, arguments: Mapping[str, Any], stops: int | None = None) -> Ending:
+async def command(server: ServerState, name: str, arguments: Mapping[str, Any], stops: int | None = None) -> CallResult:
     """Run one of the body's own commands. An earlier halt does not bind the operator, and stays latched.
 
     `stops` is the count of stops when the operator began a series of commands. A later stop ends the series.
     """
-    found = floor.body.commands.get(name)
+    found = server.body.commands.get(name)
     if found is None:
-        ending = Ending("params", f"This robot has no command '{name}'; {near_miss(name, floor.body.commands)}.")
-    elif stops not in (None, floor.stops):
-        ending = Ending("stopped", "The robot was stopped, so the rest of this command was not carried out.")
+        result = CallResult("params", f"This robot has no command '{name}'; {near_miss(name, server.body.commands)}.")
+    elif stops not in (None, server.stops):
+        result = CallResult("stopped", "The robot was stopped, so the rest of this command was not carried out.")
     elif not found.moves:
-        ending = await attempt(partial(found.run, arguments))
-    elif floor.closed and not found.lets_go:
-        ending = Ending("halted", f"Nothing can move after {floor.closed}.")
-    elif refusal := gates.busy(floor.standing(OPERATOR, Reading(""))):
-        ending = Ending.of(refusal)
-    elif floor.dry_run:
-        ending = Ending("dry_run", "This server is in a dry run, so nothing moves.")
+        result = await attempt(partial(found.run, arguments))
+    elif server.closed and not found.lets_go:
+        result = CallResult("halted", f"Nothing can move after {server.closed}.")
+    elif refusal := gates.busy(server.context(OPERATOR, Reading(""))):
+        result = CallResult.of(refusal)
+    elif server.dry_run:
+        result = CallResult("dry_run", "This server is in a dry run, so nothing moves.")
     else:
-        floor.in_use, floor.parking, motion = True, None, Motion(floor.body, OPERATOR, name)
-        ending = await move(floor, motion, partial(found.run, arguments), inf, drives=not found.lets_go)
-    return _journalled(floor, name, ending, arguments=bounded(arguments))
+        server.in_use, server.parking, motion = True, None, Motion(server.body, OPERATOR, name)
+        result = await move(server, motion, partial(found.run, arguments), inf, drives=not found.lets_go)
+    return _journalled(server, name, result, arguments=bounded(arguments))
 
 
-def revoke(floor: Floor, valid_tokens: set[str]) -> None:
+def revoke(server: ServerState, valid_tokens: set[str]) -> None:
     """Take the robot from a controller whose token is no longer valid."""
-    client = floor.lease.client
+    client = server.lease.client
     if client and client.token is not None and client.token not in valid_tokens:
-        if floor.motion and floor.motion.client.id == client.id:
+        if server.motion and server.motion.client.id == client.id:
             # A whole halt, which also forestalls any move that the client has queued.
-            floor.halt("its client's token was revoked")
-        floor.lease, floor.parking = floor.lease.released(client), None
-        floor.approvals.void(client)
-        _journalled(floor, "revoke", Ending(None, f"{client.name} lost control: its token was revoked."))
+            server.halt("its client's token was revoked")
+        server.lease, server.parking = server.lease.released(client), None
+        server.approvals.void(client)
+        _journalled(server, "revoke", CallResult(None, f"{client.name} lost control: its token was revoked."))
 
 
-async def shut_down(floor: Floor, asked: bool) -> str | None:
+async def shut_down(server: ServerState, asked: bool) -> str | None:
     """Halt, park after a normal ending, and close. `asked` is true when the client closed the connection itself."""
-    controller = floor.lease.client or OPERATOR
-    orderly = asked and floor.seat(controller).task is None and not (floor.motion or floor.halted or floor.cut_short)
-    parks = orderly and not parking_refusal(floor, controller, Reading(""), success=False)
-    floor.close("the server's exit", "the server is exiting")
-    if floor.motion:
-        await floor.motion.wind_down()
-    parked = await park(floor, OPERATOR) if parks else Ending(None, "")
-    said = "; ".join(filter(None, [parked.summary, await floor.body.close()])) or None
-    floor.save_latches()
-    if unsaved := floor.latches and await floor.latches.unsaved():
+    controller = server.lease.client or OPERATOR
+    orderly = (
+        asked
+        and server.client_state(controller).task is None
+        and not (server.motion or server.halted or server.cut_short)
+    )
+    parks = orderly and not parking_refusal(server, controller, Reading(""), success=False)
+    server.close("the server's exit", "the server is exiting")
+    if server.motion:
+        await server.motion.wind_down()
+    parked = await park(server, OPERATOR) if parks else CallResult(None, "")
+    said = "; ".join(filter(None, [parked.summary, await server.body.close()])) or None
+    server.save_latches()
+    if unsaved := server.latches and await server.latches.unsaved():
         said = "; ".join(filter(None, [said, f"the next server may not know of a halt or a spent budget: {unsaved}"]))
-    floor.journal.tally()
-    if floor.journal.recent:
-        floor.journal.write("exit", orderly=orderly and parked.gate is None, summary=said)
-    floor.journal.close()
+    server.journal.tally()
+    if server.journal.recent:
+        server.journal.write("exit", orderly=orderly and parked.gate is None, summary=said)
+    server.journal.close()
     return said

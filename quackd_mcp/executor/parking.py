@@ -6,7 +6,7 @@ from typing import Any
 from quackd_mcp.bodies.seam import Verb
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
-from quackd_mcp.executor.gates import Standing
+from quackd_mcp.executor.gates import GateContext
 from quackd_mcp.executor.lease import Client
 
 
@@ -27,17 +27,17 @@ def earned(before: ParkingPermit | None, client: Client, verb: Verb[Any], args: 
 
 
 def why_not_park(
-    permit: ParkingPermit | None, client: Client, standing: Standing, *, success: bool, at_rest: bool, yes: bool
+    permit: ParkingPermit | None, client: Client, context: GateContext, *, success: bool, at_rest: bool, yes: bool
 ) -> str | None:
     """Why this ending must leave the robot where it is. `yes` says that confirmations were granted in advance."""
     needs = (
-        (not standing.halted, "it is halted"),
-        (standing.verdict == "feasible", "there is no feasible verdict"),
-        (not standing.aborted, "an abort rule has fired"),
-        (not standing.moving, "another motion is running"),
+        (not context.halted, "it is halted"),
+        (context.verdict == "feasible", "there is no feasible verdict"),
+        (not context.aborted, "an abort rule has fired"),
+        (not context.moving, "another motion is running"),
         (permit and permit.client_id == client.id, "no motion has ended well since the last trouble"),
         (permit and (success or not permit.stopped), "the task was stopped, and did not succeed"),
         (at_rest or (permit and permit.may_travel), "the task has moved only the gripper"),
-        (at_rest or yes or ARM_MOTION not in standing.contract.confirm, "moving the arm needs a confirmation"),
+        (at_rest or yes or ARM_MOTION not in context.contract.confirm, "moving the arm needs a confirmation"),
     )
     return next((why for met, why in needs if not met), None)

@@ -8,8 +8,8 @@ from mcp.server import Server
 
 from quackd_mcp import __version__
 from quackd_mcp.executor.executor import Executor
-from quackd_mcp.server import library
-from quackd_mcp.server.calls import ToolCall
+from quackd_mcp.server import resources
+from quackd_mcp.server.calls import CallHandler
 from quackd_mcp.server.clients import Context, client_of
 from quackd_mcp.server.tools import instructions, tool_list
 
@@ -18,8 +18,8 @@ Page = types.PaginatedRequestParams | None
 
 def mcp_server(executor: Executor, on_use: Callable[[], None] = lambda: None) -> Server[Any]:
     """`on_use` is called when a client lists or calls tools, which is the cue for slow start-up work."""
-    floor = executor.floor
-    tools = tool_list(floor)
+    server = executor.server
+    tools = tool_list(server)
     schemas = {tool.name: tool.input_schema for tool in tools}
 
     async def list_tools(ctx: Context, params: Page) -> types.ListToolsResult:
@@ -30,27 +30,27 @@ def mcp_server(executor: Executor, on_use: Callable[[], None] = lambda: None) ->
         ctx: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         on_use()
-        return await ToolCall(executor, ctx, params).answer()
+        return await CallHandler(executor, ctx, params).answer()
 
     async def list_resources(ctx: Context, params: Page) -> types.ListResourcesResult:
-        return types.ListResourcesResult(resources=library.resource_list(floor))
+        return types.ListResourcesResult(resources=resources.resource_list(server))
 
     async def list_templates(ctx: Context, params: Page) -> types.ListResourceTemplatesResult:
         return types.ListResourceTemplatesResult(resource_templates=[])
 
     async def read_resource(ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-        return types.ReadResourceResult(contents=[await library.resource(executor, client_of(ctx), params.uri)])
+        return types.ReadResourceResult(contents=[await resources.resource(executor, client_of(ctx), params.uri)])
 
     async def list_prompts(ctx: Context, params: Page) -> types.ListPromptsResult:
-        return types.ListPromptsResult(prompts=library.prompt_list(floor))
+        return types.ListPromptsResult(prompts=resources.prompt_list(server))
 
     async def get_prompt(ctx: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
-        return library.prompt(floor, params.name)
+        return resources.prompt(server, params.name)
 
-    server: Server[Any] = Server(
+    mcp: Server[Any] = Server(
         "quackd",
         version=__version__,
-        instructions=instructions(floor),
+        instructions=instructions(server),
         get_tool_input_schema=schemas.get,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
@@ -61,5 +61,5 @@ def mcp_server(executor: Executor, on_use: Callable[[], None] = lambda: None) ->
         on_get_prompt=get_prompt,
     )
     # The journal is this server's record; a tracing span on every call would only cost time.
-    server.middleware.clear()
-    return server
+    mcp.middleware.clear()
+    return mcp

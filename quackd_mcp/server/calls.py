@@ -12,7 +12,7 @@ from quackd_mcp.contract import wire
 from quackd_mcp.executor.approvals import Question
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.gates import Refusal
-from quackd_mcp.executor.reply import Reply
+from quackd_mcp.executor.results import Reply
 from quackd_mcp.server.clients import Context, client_of, link_of, meta_text
 from quackd_mcp.server.tools import tool_result
 
@@ -29,7 +29,7 @@ _STALE = Refusal(
 _WITHDRAWN = "Nobody answered before the question expired or was withdrawn, as by a stop. Nothing ran."
 
 
-class ToolCall:
+class CallHandler:
     def __init__(self, executor: Executor, ctx: Context, params: types.CallToolRequestParams) -> None:
         self._executor, self._ctx, self._params = executor, ctx, params
         self._client = client_of(ctx)
@@ -69,8 +69,8 @@ class ToolCall:
         return tool_result(reply)
 
     def _waits(self, question: Question) -> bool:
-        floor = self._executor.floor
-        return question in floor.approvals.waiting(floor.clock())
+        server = self._executor.server
+        return question in server.approvals.waiting(server.clock())
 
     async def _call(self) -> Reply:
         ctx = self._ctx
@@ -101,8 +101,8 @@ class ToolCall:
 
     def _take_returned_answer(self) -> bool:
         """Take the answer that a 2026 client sends with its second call, if this server is waiting for it."""
-        floor, params = self._executor.floor, self._params
-        question = floor.approvals.find(params.request_state or "", floor.clock())
+        server, params = self._executor.server, self._params
+        question = server.approvals.find(params.request_state or "", server.clock())
         if question is None or question.client.id != self._client.id:
             return False
         self._record(question, (params.input_responses or {}).get(wire.CONFIRM_FIELD))

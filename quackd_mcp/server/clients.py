@@ -16,7 +16,7 @@ LINK = "quackd.link"
 
 
 @dataclass(eq=False)
-class Link:
+class HttpRequestState:
     """One HTTP request, kept in its ASGI scope under `LINK`."""
 
     client: Client
@@ -31,7 +31,7 @@ class Link:
             self.on_close()
 
 
-def link_of(ctx: Context) -> Link | None:
+def link_of(ctx: Context) -> HttpRequestState | None:
     return ctx.request.scope[LINK] if ctx.request is not None else None
 
 

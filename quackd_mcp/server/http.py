@@ -20,31 +20,31 @@ from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.listen import Listener
 from quackd_mcp.common.stdio import MAX_MESSAGE_BYTES, TOO_LARGE
 from quackd_mcp.executor import operator
-from quackd_mcp.executor.floor import Floor
 from quackd_mcp.executor.lease import Client
+from quackd_mcp.executor.server_state import ServerState
 from quackd_mcp.server import tokens
-from quackd_mcp.server.clients import LINK, Link
+from quackd_mcp.server.clients import LINK, HttpRequestState
 from quackd_mcp.server.rate import RateLimit, lane
-from quackd_mcp.server.turnstile import Turnstile
+from quackd_mcp.server.stop_priority import StopPriority
 
 log = logging.getLogger(__name__)
 
 _WATCH_TOKENS_S = 0.05
 
 
-class Doorman:
+class AuthMiddleware:
     """The ASGI app in front of the SDK's."""
 
-    def __init__(self, server: Server[Any], floor: Floor, per_second: float) -> None:
-        self._floor = floor
+    def __init__(self, mcp: Server[Any], server: ServerState, per_second: float) -> None:
+        self._server = server
         self._rate = RateLimit(per_second)
         # Host and Origin are the listener's to check.
-        self._sessions = StreamableHTTPSessionManager(server)
+        self._sessions = StreamableHTTPSessionManager(mcp)
         self._with_whole_body = RequestBodyLimitMiddleware(self._admitted, MAX_MESSAGE_BYTES)
         self._clients: dict[str, Client] = {}
         self._stamp: object = None
-        self._open: dict[Link, Any] = {}
-        self._turnstile = Turnstile()
+        self._open: dict[HttpRequestState, Any] = {}
+        self._turnstile = StopPriority()
 
     async def serve(self, listener: Listener) -> None:
         async with self._sessions.run(), anyio.create_task_group() as group:
@@ -61,16 +61,16 @@ class Doorman:
             await PlainTextResponse("The robot is at /mcp.", 404)(scope, receive, send)
         elif client is None:
             why = "Send `Authorization: Bearer TOKEN`. The operator makes one with `quackd token add NAME`."
-            self._floor.journal.turn_away("unknown", "The token is missing, wrong or revoked.")
+            self._server.journal.turn_away("unknown", "The token is missing, wrong or revoked.")
             await PlainTextResponse(why, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
         else:
-            scope[LINK] = link = Link(client, self._floor.stops)
+            scope[LINK] = link = HttpRequestState(client, self._server.stops)
             # The SDK ties each legacy session to the user who opened it.
             scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=client.id, scopes=[]))
 
             async def watched(message: Message) -> None:
                 if message.get("status") == 413:
-                    self._floor.journal.turn_away(client.name, TOO_LARGE)
+                    self._server.journal.turn_away(client.name, TOO_LARGE)
                 await send(message)
 
             self._open[link] = None
@@ -81,7 +81,7 @@ class Doorman:
                 link.close()
 
     async def _admitted(self, scope: Scope, receive: Receive, send: Send) -> None:
-        link: Link = scope[LINK]
+        link: HttpRequestState = scope[LINK]
         unread = [await receive()]
         method, request_id, params = _peek(unread[0].get("body", b""))
 
@@ -91,7 +91,7 @@ class Doorman:
         drawn_on = lane(method, params)
         if not self._rate.allows(link.client.id, drawn_on, time.monotonic()):
             why = f"More than {self._rate.per_second:g} requests a second. stop is never limited."
-            self._floor.journal.turn_away(link.client.name, why)
+            self._server.journal.turn_away(link.client.name, why)
             await PlainTextResponse(why, 429, {"Retry-After": "1"})(scope, receive, send)
             return
         # Request ids are a session's own, and the SDK cancels within sessions itself.
@@ -122,9 +122,9 @@ class Doorman:
                 self._clients[token.sha256] = Client(token.sha256, name, token.sha256, read_only=token.read_only)
         except QuackdError as error:
             log.error("%s", error)
-        operator.revoke(self._floor, set(self._clients))
+        operator.revoke(self._server, set(self._clients))
         # The move that was just ended is left to say why. Any other call might still be about to start one.
-        mover = self._floor.motion and self._floor.motion.client.token
+        mover = self._server.motion and self._server.motion.client.token
         for link in self._open:
             if link.client.token not in (*self._clients, mover):
                 link.close()

@@ -8,12 +8,12 @@ import anyio
 
 from quackd_mcp.common.listen import Listener
 from quackd_mcp.common.stdio import exit_on_signal, serve_stdio
-from quackd_mcp.console.channel import Channel
+from quackd_mcp.console.channel import OperatorChannel
 from quackd_mcp.console.client import running_servers
 from quackd_mcp.executor import journal, operator
 from quackd_mcp.executor.executor import Executor
-from quackd_mcp.executor.floor import Floor
-from quackd_mcp.executor.reply import explained
+from quackd_mcp.executor.results import explained
+from quackd_mcp.executor.server_state import ServerState
 from quackd_mcp.server.app import mcp_server
 
 log = logging.getLogger(__name__)
@@ -25,29 +25,29 @@ _HEAD_START_S = 0.01
 _CHORES_EVERY_S = 0.5
 
 
-class Process:
-    def __init__(self, floor: Floor) -> None:
-        self._floor = floor
-        self._executor = Executor(floor)
-        self._channel = Channel(self._executor)
+class ServerProcess:
+    def __init__(self, server: ServerState) -> None:
+        self._server = server
+        self._executor = Executor(server)
+        self._channel = OperatorChannel(self._executor)
         self._channel.publish()
 
     async def serve(self, listener: Listener | None, per_second: float) -> None:
         """Serve HTTP on `listener`, or else stdio."""
         used = anyio.Event()
         self._leaving, self._one_exit = anyio.CancelScope(), anyio.Lock()
-        server = mcp_server(self._executor, used.set)
+        mcp = mcp_server(self._executor, used.set)
         async with anyio.create_task_group() as group:
             group.start_soon(exit_on_signal, self._interrupted)
             group.start_soon(self._start_the_rest, used)
             asked = False
             try:
                 if listener:
-                    from quackd_mcp.server.http import Doorman
+                    from quackd_mcp.server.http import AuthMiddleware
 
-                    await Doorman(server, self._floor, per_second).serve(listener)
+                    await AuthMiddleware(mcp, self._server, per_second).serve(listener)
                 else:
-                    await serve_stdio(server, partial(self._floor.journal.turn_away, "stdio"))
+                    await serve_stdio(mcp, partial(self._server.journal.turn_away, "stdio"))
                     asked = True
             finally:
                 with anyio.CancelScope(shield=True), self._leaving:
@@ -62,17 +62,17 @@ class Process:
             group.start_soon(self._channel.serve)
             group.start_soon(self._keep_house)
             try:
-                await self._floor.body.run()
+                await self._server.body.run()
             except Exception as error:
                 # The server stays up, so that clients and the operator can still read why.
-                self._floor.close(f"a fault in the robot's driver ({explained(error)})", "the robot's driver failed")
+                self._server.close(f"a fault in the robot's driver ({explained(error)})", "the robot's driver failed")
 
     async def _keep_house(self) -> None:
         await anyio.sleep(_CHORES_EVERY_S)
         Thread(target=_look_over_home, daemon=True).start()
         while True:
-            self._floor.journal.tally()
-            self._floor.save_latches()
+            self._server.journal.tally()
+            self._server.save_latches()
             await anyio.to_thread.run_sync(self._channel.stay_listed, abandon_on_cancel=True)
             await anyio.sleep(_CHORES_EVERY_S)
 
@@ -83,7 +83,7 @@ class Process:
 
     async def _leave(self, asked: bool) -> None:
         async with self._one_exit:
-            if said := await operator.shut_down(self._floor, asked):
+            if said := await operator.shut_down(self._server, asked):
                 log.warning("%s", said)
             self._channel.withdraw()
 

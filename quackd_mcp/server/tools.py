@@ -10,40 +10,40 @@ from quackd_mcp.bodies.seam import Verb
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Result
 from quackd_mcp.contract.verbs import VerbClass
-from quackd_mcp.executor.beside import BESIDE
-from quackd_mcp.executor.floor import Floor
 from quackd_mcp.executor.gates import acts, needs_confirmation
-from quackd_mcp.executor.reply import Reply
+from quackd_mcp.executor.results import Reply
+from quackd_mcp.executor.server_state import ServerState
+from quackd_mcp.executor.task_tools import TASK_TOOLS
 from quackd_mcp.server.schemas import input_schema
 
 # Claude Code cuts instructions at 2 KB.
 MAX_INSTRUCTION_BYTES = 2000
 
 
-def tool_list(floor: Floor) -> list[types.Tool]:
+def tool_list(server: ServerState) -> list[types.Tool]:
     harmless = types.ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
-    beside = [
+    task_tools = [
         types.Tool(
             name=name,
             description=tool.description,
             input_schema=input_schema(tool.args, terse=True),
             annotations=harmless,
         )
-        for name, tool in BESIDE.items()
+        for name, tool in TASK_TOOLS.items()
     ]
-    return [_verb_tool(floor, floor.verbs[name]) for name in floor.ceiling.allow] + beside
+    return [_verb_tool(server, server.verbs[name]) for name in server.ceiling.allow] + task_tools
 
 
-def _verb_tool(floor: Floor, verb: Verb[Any]) -> types.Tool:
+def _verb_tool(server: ServerState, verb: Verb[Any]) -> types.Tool:
     schema = input_schema(verb.args)
     if verb.kind is VerbClass.BRAKE:
         # A host that checks arguments must not be able to hold back a stop.
         del schema["additionalProperties"]
-    if verb.uses_policy and floor.ceiling.policy.instructions and "instruction" in schema["properties"]:
-        schema["properties"]["instruction"]["enum"] = floor.ceiling.policy.instructions
-    asks = needs_confirmation(floor.ceiling, verb)
+    if verb.uses_policy and server.ceiling.policy.instructions and "instruction" in schema["properties"]:
+        schema["properties"]["instruction"]["enum"] = server.ceiling.policy.instructions
+    asks = needs_confirmation(server.ceiling, verb)
     gated = asks and verb.kind is not VerbClass.DANGEROUS
-    always = verb.name in floor.ceiling.confirm or not verb.effects_of
+    always = verb.name in server.ceiling.confirm or not verb.effects_of
     warning = " A person must confirm it." if always else " A person must confirm some calls."
     return types.Tool(
         name=verb.name,
@@ -60,18 +60,18 @@ def _verb_tool(floor: Floor, verb: Verb[Any]) -> types.Tool:
     )
 
 
-def instructions(floor: Floor) -> str:
-    body = floor.body
+def instructions(server: ServerState) -> str:
+    body = server.body
     parts = [
         f"You drive {'a REAL robot' if body.hardware else 'a simulated robot'}, {body.setup.spec}."
-        + (" This is a dry run: nothing will move." if floor.dry_run else ""),
+        + (" This is a dry run: nothing will move." if server.dry_run else ""),
         "Before the first motion, call assess_task once: feasible if the datasheet allows what is asked, else "
         "infeasible or uncertain. Then call verbs, one at a time. Every result has the state as read back, so there is "
         "no need to read after a move. Claim only what results show. A refusal names its gate and what would work. "
         "stop always works. End with declare_success or declare_failure.",
         body.guide,
-        f"Datasheet: {floor.ceiling.datasheet.describe()}",
-        f"The operator's task: {floor.operator_task.duck.description}" if floor.operator_task else "",
+        f"Datasheet: {server.ceiling.datasheet.describe()}",
+        f"The operator's task: {server.operator_task.duck.description}" if server.operator_task else "",
     ]
     return "\n".join(filter(None, parts)).encode()[:MAX_INSTRUCTION_BYTES].decode(errors="ignore")
 

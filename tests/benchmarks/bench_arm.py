@@ -20,8 +20,8 @@ import anyio
 import psutil
 from mcp import MCPError
 
-from quackd_mcp.bodies.lerobot.real import registers as reg
-from quackd_mcp.bodies.lerobot.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.real import registers as reg
+from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.console.client import running_servers
 from tests.benchmarks.rows import Row
 from tests.support.arm import flags, written

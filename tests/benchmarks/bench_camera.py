@@ -7,7 +7,7 @@ drawing routine. Each trial is one pick and one place, with no second try. It wa
 
 import anyio
 
-from quackd_mcp.bodies.lerobot.sim.scene import Item
+from quackd_mcp.bodies.arm.backends.sim.scene import Item
 from tests.benchmarks.bench_manipulation import SEEDS, pick_and_place, stack
 from tests.benchmarks.rows import Row
 from tests.support.sight import by_camera, calibrated_by_the_arm

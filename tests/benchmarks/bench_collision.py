@@ -7,8 +7,8 @@ developed on seeds below 1,000.
 
 import numpy as np
 
-from quackd_mcp.bodies.lerobot.motion.collision import first_hit
-from quackd_mcp.bodies.lerobot.motion.obstacles import Surroundings
+from quackd_mcp.bodies.arm.planning.collision import first_hit
+from quackd_mcp.bodies.arm.planning.obstacles import Surroundings
 from tests.benchmarks.rows import Row
 from tests.support.commands import SAMPLES
 from tests.support.judge import CLEAR_M, Judge

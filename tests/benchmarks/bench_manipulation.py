@@ -10,7 +10,7 @@ import math
 
 import anyio
 
-from quackd_mcp.bodies.lerobot.sim.scene import Item, lay_out
+from quackd_mcp.bodies.arm.backends.sim.scene import Item, lay_out
 from tests.benchmarks.rows import Row
 from tests.support.sim import simulated
 

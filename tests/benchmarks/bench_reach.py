@@ -14,12 +14,12 @@ from time import perf_counter
 import anyio
 import psutil
 
-from quackd_mcp.bodies.lerobot.motion.geometry import between, tool_position
-from quackd_mcp.bodies.lerobot.motion.kinematics import DOWN
-from quackd_mcp.bodies.lerobot.motion.obstacles import Obstacle, Surroundings
-from quackd_mcp.bodies.lerobot.motion.planner import Goal, Planner
-from quackd_mcp.bodies.lerobot.motion.saved import HOME_DEG
-from quackd_mcp.bodies.lerobot.servos import MODEL_TRAVEL
+from quackd_mcp.bodies.arm.control.saved_poses import HOME_DEG
+from quackd_mcp.bodies.arm.control.servos import MODEL_TRAVEL
+from quackd_mcp.bodies.arm.models.geometry import between, tool_position
+from quackd_mcp.bodies.arm.planning.kinematics import DOWN
+from quackd_mcp.bodies.arm.planning.obstacles import Obstacle, Surroundings
+from quackd_mcp.bodies.arm.planning.planner import Goal, Planner
 from quackd_mcp.bodies.seam import Refused
 from tests.benchmarks.rows import Row
 from tests.support.commands import call, clear_to_move, stdio_client

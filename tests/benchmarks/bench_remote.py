@@ -29,8 +29,8 @@ ERAS = {"auto": "2026", "legacy": "legacy"}
 STOPS = 15
 LOSSES = 2
 PILOT = """
-import functools, sys, pilot.robot, pilot.cli.main
-pilot.robot.Client = functools.partial(pilot.robot.Client, mode=sys.argv.pop(1))
+import functools, sys, pilot.client.robot, pilot.cli.main
+pilot.client.robot.Client = functools.partial(pilot.client.robot.Client, mode=sys.argv.pop(1))
 pilot.cli.main.main()
 """
 

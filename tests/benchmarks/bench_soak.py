@@ -19,8 +19,8 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from quackd_mcp.bodies.lerobot.real import registers as reg
-from quackd_mcp.bodies.lerobot.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.real import registers as reg
+from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.common.folders import folder, home
 from tests.benchmarks.rows import Row
 from tests.support.arm import flags, written

@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pilot.calls import Call
+from pilot.common.calls import ToolCall
 from tests.benchmarks.rows import Row
 from tests.support.chat import ASSESS, OPEN, READ, SHUT, STOP, SUCCESS, ChatServer, move, news
 from tests.support.commands import QUACKD
@@ -100,9 +100,9 @@ class Minds:
 
     def decider(self, request):
         call = self._foreseen(request["state"].get("last", ""))[0]
-        offered = str(Call(*call)) in request["questions"]["next_verb"]["criteria"]
+        offered = str(ToolCall(*call)) in request["questions"]["next_verb"]["criteria"]
         self._take([call] if offered else [], DECIDER_S)
-        return str(Call(*call)) if offered else "escalate"
+        return str(ToolCall(*call)) if offered else "escalate"
 
 
 def run(command, folder, llm, *flags):

@@ -6,12 +6,13 @@ import pytest
 from anyio import to_thread
 from filelock import FileLock
 
-from quackd_mcp.bodies.lerobot.real import registers as reg
-from quackd_mcp.bodies.lerobot.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.real import registers as reg
+from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.commands.cli import app
+from quackd_mcp.bodies.arm.commands.cli.camera import calibrate, carried
 from quackd_mcp.bodies.seam import Setup
-from quackd_mcp.cli import arm, robots
-from quackd_mcp.cli.arm_camera import calibrate, carried
-from quackd_mcp.cli.body import reach
+from quackd_mcp.cli import robots
+from quackd_mcp.cli.operator_session import reach
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.options import RobotOptions
 from quackd_mcp.console.client import running_servers, stop_all
@@ -32,7 +33,7 @@ def bus(tmp_path):
     with VirtualBus(tmp_path / "port", example_calibration()) as bus:
         _, address, _, calibration = flags(bus)
         robots.add("arm", "lerobot:real", options=RobotOptions(address=address, calibration=calibration))
-        arm.set_rest(robot="arm")
+        app.set_rest(robot="arm")
         yield bus
 
 
@@ -54,7 +55,7 @@ async def test_stop_reaches_a_park_that_runs_with_no_server_and_binds_the_next_s
         assert "stopped" in parking.communicate()[1]
     assert parking.returncode == 1 and bus.pose()[0] > 60 and not limp(bus)
 
-    arm.release(robot="arm", yes=True)
+    app.release(robot="arm", yes=True)
     async with stdio_client(*flags(bus), robot="lerobot:real") as client:
         await clear_to_move(client)
         assert (await call(client, "gripper"))["gate"] == "halted" and limp(bus)
@@ -66,7 +67,7 @@ async def test_stop_reaches_a_park_that_runs_with_no_server_and_binds_the_next_s
 
 
 def test_a_stop_between_two_moves_ends_the_cameras_calibration(anyio_backend, monkeypatch):
-    monkeypatch.setattr("quackd_mcp.bodies.lerobot.sim.servos.SimServos.virtual_time", True)
+    monkeypatch.setattr("quackd_mcp.bodies.arm.backends.sim.servos.SimServos.virtual_time", True)
     visited = []
     with reach(Setup("lerobot:mujoco", "sim")) as run:
 
@@ -82,7 +83,7 @@ def test_a_stop_between_two_moves_ends_the_cameras_calibration(anyio_backend, mo
 
 
 async def restarted(rig, contract=None):
-    await operator.shut_down(rig.floor, asked=True)
+    await operator.shut_down(rig.server, asked=True)
     return Rig(contract)
 
 
@@ -90,7 +91,7 @@ async def test_a_doubt_outlives_its_server_until_a_person_says_yes(hardware):
     rig = Rig()
     await rig.call("assess_task", verdict="uncertain", reason="a hand is near")
     rig = await restarted(rig)
-    await operator.resume(rig.floor)
+    await operator.resume(rig.server)
     assert await rig.gate("assess_task", verdict="feasible", reason="surely") == "verdict"
     assert "a hand is near" in rig.answer(True).text
     assert await (await (await restarted(rig)).cleared()).gate("go") is None
@@ -105,19 +106,19 @@ async def test_a_restart_does_not_refill_the_operators_budget(hardware, spent):
         rig.body.time += 30 * (spent == "minutes")
         rig = await restarted(rig, contract)
     assert await (await rig.cleared()).gate("go") == "budget"
-    await operator.resume(rig.floor)
+    await operator.resume(rig.server)
     assert await (await (await restarted(rig, contract)).cleared()).gate("go") is None
 
 
 async def test_a_spare_server_takes_up_the_other_ones_doubt(hardware):
     rig, spare = Rig(), await Rig().cleared()
     await rig.call("assess_task", verdict="uncertain", reason="a hand is near")
-    await operator.shut_down(rig.floor, asked=True)
+    await operator.shut_down(rig.server, asked=True)
     assert await spare.gate("go") == "verdict"
 
 
 async def test_a_simulators_halt_ends_with_its_server():
-    await operator.stop((rig := Rig()).floor)
+    await operator.stop((rig := Rig()).server)
     assert await (await restarted(rig)).gate("wink") is None
 
 
@@ -132,7 +133,7 @@ async def test_a_locked_record_holds_up_no_stop_and_is_written_later(hardware):
     LATCHES.path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(LATCHES.path.with_name(".latches.json.lock")):
         async with rig.moving() as results:
-            assert "may not know of this halt" in (await operator.stop(rig.floor)).summary
+            assert "may not know of this halt" in (await operator.stop(rig.server)).summary
         assert results[0].gate == "stopped"
     await until(lambda: LATCHES.read().robots)
     assert await Rig().gate("wink") == "halted"

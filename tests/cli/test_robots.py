@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from quackd_mcp.bodies.lerobot.virtual.bus import example_calibration
+from quackd_mcp.bodies.arm.backends.virtual.bus import example_calibration
 from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.cli import robots
 from quackd_mcp.common.errors import UsageError
@@ -57,7 +57,7 @@ def test_a_bad_name_or_spec_saves_nothing(name, spec, said):
 def test_saved_cameras_are_kept_and_listed_without_their_passwords(capsys):
     cameras = RobotOptions(camera_url=("rtsp://me:p@ss@cam/1?key=k", "rtsp://cam/user=me&password=x"))
     with robots.STORE.update() as saved:
-        saved.by_name["a"] = robots.Saved(spec="lerobot:mock", options=cameras)
+        saved.by_name["a"] = robots.SavedRobot(spec="lerobot:mock", options=cameras)
     robots.list_robots()
     shown = "a  lerobot:mock --camera-url=rtsp://***@cam/*** --camera-url=rtsp://cam/***\n"
     assert capsys.readouterr().out == shown

@@ -9,9 +9,9 @@ import psutil
 import pytest
 import trustme
 
-from quackd_mcp.bodies.lerobot.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.common.errors import QuackdError
-from quackd_mcp.console.channel import Channel
+from quackd_mcp.console.channel import OperatorChannel
 from quackd_mcp.console.client import stop_all
 from tests.support.arm import flags
 from tests.support.commands import call, on_asyncio, quackd, stdio_client
@@ -104,10 +104,10 @@ async def test_a_crash_in_a_drawing_does_not_hide_the_server_from_stop():
 
     rig.body.drawing = crash
     async with anyio.create_task_group() as group:
-        (channel := Channel(rig.executor)).publish()
-        group.start_soon(channel.serve)
+        (listed := OperatorChannel(rig.executor)).publish()
+        group.start_soon(listed.serve)
         with pytest.raises(QuackdError, match="RuntimeError"):
             await anyio.to_thread.run_sync(channel().request, "GET", "/drawing")
         await anyio.to_thread.run_sync(stop_all)
         group.cancel_scope.cancel()
-    assert rig.floor.halted
+    assert rig.server.halted

@@ -12,14 +12,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from quackd_mcp.bodies.lerobot.body import ArmBody
-from quackd_mcp.bodies.lerobot.mock import MockServos
+from quackd_mcp.bodies.arm.backends.mock import MockServos
+from quackd_mcp.bodies.arm.body import ArmBody
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.common.folders import home
 from quackd_mcp.contract.duckfile import parse_duck
 from quackd_mcp.executor import operator
 from quackd_mcp.executor.executor import Executor
-from quackd_mcp.executor.floor import Floor
+from quackd_mcp.executor.server_state import ServerState
 from tests.support.ducks import duck_text
 from tests.support.rig import ANN, BEN
 
@@ -61,25 +61,25 @@ class Histories(RuleBasedStateMachine):
         shutil.rmtree(home() / "store", ignore_errors=True)
         self.thread = anyio.from_thread.start_blocking_portal()
         self.portal = self.thread.__enter__()
-        self.servos, self.floor = Servos(), None
+        self.servos, self.server = Servos(), None
         self.latched = self.doubted = False
         self.moves = self.excused = 0
 
     def teardown(self):
-        if self.floor:
-            self.portal.call(operator.shut_down, self.floor, False)
+        if self.server:
+            self.portal.call(operator.shut_down, self.server, False)
         self.thread.__exit__(None, None, None)
 
     @initialize(contract=CONTRACTS)
     def begin(self, contract):
         self.allow, self.confirm = contract
         self.start_server()
-        assert self.portal.call(operator.command, self.floor, "set-rest", {}).gate is None
+        assert self.portal.call(operator.command, self.server, "set-rest", {}).gate is None
 
     def start_server(self):
         contract = parse_duck(duck_text(self.allow, self.confirm, budgets={"max_steps": BUDGET}), "contract")
-        self.floor = Floor(ArmBody(Setup("lerobot:real", "arm"), self.servos), contract, clock=lambda: 0)
-        self.executor = Executor(self.floor)
+        self.server = ServerState(ArmBody(Setup("lerobot:real", "arm"), self.servos), contract, clock=lambda: 0)
+        self.executor = Executor(self.server)
         self.cleared, self.controller, self.may_park, self.stopped, self.question = set(), None, None, False, None
         self.assess(ANN, "feasible")
 
@@ -127,7 +127,7 @@ class Histories(RuleBasedStateMachine):
         at = self.servos._position[0 if joint == "shoulder_pan" else 5]
         to = (20 if at <= 0 else -20) if joint == "shoulder_pan" else (70 if at > 85 else 100)
         self.servos.blocked = trouble == "stall"
-        self.servos.on_goal = partial(self.portal.call, self.floor.halt, "a stop") if trouble == "stop" else None
+        self.servos.on_goal = partial(self.portal.call, self.server.halt, "a stop") if trouble == "stop" else None
         result = self.call(client, "move_joints", positions={joint: to}, duration_s=0.2)
         self.servos.blocked, self.servos.on_goal = False, None
         if not self.moved():
@@ -153,41 +153,41 @@ class Histories(RuleBasedStateMachine):
 
     @rule(client=CLIENTS | st.none())
     def stop(self, client):
-        self.call(client, "stop") if client else self.portal.call(operator.stop, self.floor)
+        self.call(client, "stop") if client else self.portal.call(operator.stop, self.server)
         self.stopped = True
         if client is None or self.controller not in (None, client):
             self.latched, self.may_park = True, None
 
     @rule()
     def resume(self):
-        assert self.portal.call(operator.resume, self.floor).gate is None
+        assert self.portal.call(operator.resume, self.server).gate is None
         self.latched, self.moves = False, 0
 
     @rule(alarm=st.sampled_from(["", "", "heat", "encoder"]))
     def a_servo_sets_an_alarm(self, alarm):
         self.servos.alarm = alarm
-        self.portal.call(partial(self.floor.body.arm.look, afresh=True))
+        self.portal.call(partial(self.server.body.arm.look, afresh=True))
 
     @rule(name=st.sampled_from(["park", "release"]), stopped_since=st.booleans())
     def the_operator_commands(self, name, stopped_since):
-        stops = self.floor.stops
+        stops = self.server.stops
         if stopped_since:
             self.stop(None)
-        self.portal.call(operator.command, self.floor, name, {"supported": True}, stops)
+        self.portal.call(operator.command, self.server, name, {"supported": True}, stops)
         assert not self.moved() or (name == "park" and not stopped_since and self.servos.alarm != "encoder")
         self.may_park = None
 
     @rule(asked=st.booleans())
     def restart(self, asked):
         allowed, away = self.parked(self.controller, success=False)
-        self.portal.call(operator.shut_down, self.floor, asked)
+        self.portal.call(operator.shut_down, self.server, asked)
         assert self.moved() == (asked and allowed and away)
         self.start_server()
 
     @invariant()
     def nothing_else_has_sent_a_goal_or_cleared_a_latch(self):
         assert not self.moved()
-        assert (bool(self.floor.halted), bool(self.floor.doubts)) == (self.latched, self.doubted)
+        assert (bool(self.server.halted), bool(self.server.doubts)) == (self.latched, self.doubted)
 
 
 TestHistories = Histories.TestCase

@@ -36,13 +36,13 @@ async def test_a_stop_ends_a_move_that_is_still_waiting_for_the_robot_to_load():
 async def test_a_stop_from_anyone_else_latches_until_the_operator_resumes(by):
     rig = await Rig().cleared(ANN, BEN)
     async with rig.moving() as results:
-        await (rig.call("stop", BEN) if by == "ben" else operator.stop(rig.floor))
+        await (rig.call("stop", BEN) if by == "ben" else operator.stop(rig.server))
     assert (results[0].gate, results[0].state.halted) == ("stopped", by)
     assert [await rig.gate(tool) for tool in ("go", "wink", "look", "stop")] == ["halted", "halted", None, None]
     assert await rig.gate("start_task", goal="again") == "halted"
     assert await rig.gate("declare_failure", reason="halted") is None
     assert await rig.gate("go", BEN) == "halted"
-    await operator.resume(rig.floor)
+    await operator.resume(rig.server)
     assert (rig.body.sent, rig.body.finishes) == ([0], 0)
     assert await rig.gate("go", BEN) is None
 
@@ -53,7 +53,7 @@ async def test_one_controller_and_one_motion_at_a_time():
         rig.time += 100
         assert await rig.gate("go") == "busy"
         assert await rig.gate("start_task", goal="g") == await rig.gate("declare_success", reason="r") == "busy"
-        assert (await operator.command(rig.floor, "park", {})).gate == "busy"
+        assert (await operator.command(rig.server, "park", {})).gate == "busy"
         refused = await rig.call("go", BEN)
         assert (refused.gate, refused.summary.split()[0], refused.state.controller) == ("lease", "ann", "ann")
         assert await rig.gate("assess_task", BEN, verdict="uncertain", reason="r") == "lease"
@@ -83,7 +83,7 @@ async def test_a_missed_heartbeat_ends_the_motion():
     async with rig.moving(PILOT) as results:
         for _ in range(3):
             rig.time += 0.49
-            rig.floor.heard(PILOT)
+            rig.server.heard(PILOT)
         assert await rig.gate("go", BEN) == "lease"
         rig.time += 0.5
     assert (results[0].gate, rig.body.driving) == ("stopped", False)
@@ -96,7 +96,7 @@ async def test_a_cancelled_call_halts_frees_the_robot_and_never_runs_twice():
     async with rig.moving(call_id="1"):
         rig.group.cancel_scope.cancel()
     assert not rig.body.driving
-    assert json.loads(rig.floor.journal.recent[-1])["gate"] == "stopped"
+    assert json.loads(rig.server.journal.recent[-1])["gate"] == "stopped"
     again = await rig.call("go", call_id="1", how="slowly")
     assert (again.gate, "not repeated" in again.summary, again.state.controller) == ("stopped", True, None)
     assert [(await rig.call("go", BEN, "1", to=5)).ok for _ in range(2)] == [True, True]
@@ -124,9 +124,9 @@ async def test_a_crash_in_a_body_halts_it_and_shows_the_client_no_internals():
 async def test_revoking_a_token_ends_only_that_clients_motion():
     rig = await Rig().cleared()
     async with rig.moving() as results:
-        operator.revoke(rig.floor, {"a"})
+        operator.revoke(rig.server, {"a"})
         assert rig.body.driving
-        operator.revoke(rig.floor, {"b"})
+        operator.revoke(rig.server, {"b"})
     assert (results[0].gate, results[0].state.controller) == ("stopped", None)
 
 
@@ -175,7 +175,7 @@ async def test_an_exit_is_orderly_only_after_a_normal_ending(before):
     rig = await Rig().cleared()
     await rig.call("go")
     if before == "a latch":
-        await operator.stop(rig.floor)
+        await operator.stop(rig.server)
     if before == "an open task":
         await rig.call("start_task", goal="g")
     if before == "a lost move":
@@ -183,10 +183,10 @@ async def test_an_exit_is_orderly_only_after_a_normal_ending(before):
             rig.group.cancel_scope.cancel()
     if before in BAD_ENDINGS:
         await end_badly(rig, before)
-    await operator.shut_down(rig.floor, asked=before != "a signal")
+    await operator.shut_down(rig.server, asked=before != "a signal")
     assert (rig.body.closed, rig.body.finishes) == (True, before == "nothing")
-    await operator.stop(rig.floor)
-    assert (await operator.resume(rig.floor)).gate == (await operator.command(rig.floor, "park", {})).gate == "halted"
+    await operator.stop(rig.server)
+    assert (await operator.resume(rig.server)).gate == (await operator.command(rig.server, "park", {})).gate == "halted"
     assert await rig.gate("wink") == "halted"
 
 
@@ -196,17 +196,17 @@ async def test_the_operators_stop_ends_the_parking_of_an_exiting_server():
     await rig.call("go")
     with anyio.fail_after(20):
         async with anyio.create_task_group() as group:
-            group.start_soon(operator.shut_down, rig.floor, True)
+            group.start_soon(operator.shut_down, rig.server, True)
             await anyio.wait_all_tasks_blocked()
-            await operator.stop(rig.floor)
-    assert (rig.body.closed, json.loads(rig.floor.journal.recent[-1])["orderly"]) == (True, False)
+            await operator.stop(rig.server)
+    assert (rig.body.closed, json.loads(rig.server.journal.recent[-1])["orderly"]) == (True, False)
 
 
 @pytest.mark.parametrize("queued", ["go", "declare_success"])
 @pytest.mark.parametrize("by", ["stop", "cancel"])
 async def test_a_call_that_is_stopped_or_cancelled_before_it_begins_moves_nothing(queued, by):
     rig = await Rig().cleared(duck=duck_text(["go"]))
-    stops, arguments = rig.floor.stops, {} if queued == "go" else {"reason": "r"}
+    stops, arguments = rig.server.stops, {} if queued == "go" else {"reason": "r"}
     with anyio.CancelScope() as scope:
         await rig.call("stop") if by == "stop" else scope.cancel()
         await rig.executor.call(ANN, queued, arguments, stops=stops)
@@ -216,8 +216,8 @@ async def test_a_call_that_is_stopped_or_cancelled_before_it_begins_moves_nothin
 async def test_a_revoked_clients_queued_move_never_begins():
     rig = await Rig().cleared()
     async with rig.moving():
-        stops = rig.floor.stops
-        operator.revoke(rig.floor, set())
+        stops = rig.server.stops
+        operator.revoke(rig.server, set())
     assert (await rig.executor.call(ANN, "go", {"to": 5}, stops=stops)).result.gate == "stopped"
 
 

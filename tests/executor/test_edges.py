@@ -9,7 +9,7 @@ from quackd_mcp.bodies.seam import Command, Verb
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.duckfile import parse_duck
 from quackd_mcp.contract.verbs import VerbClass
-from quackd_mcp.executor import executor, floor, motion, operator
+from quackd_mcp.executor import executor, motion, operator, server_state
 from quackd_mcp.executor.gates import Refusal
 from quackd_mcp.executor.lease import Client, Lease
 from quackd_mcp.executor.task import narrowed
@@ -18,7 +18,7 @@ from tests.support.rig import ANN, BEN, PILOT, WATCHER, Rig
 
 
 def rows(rig, kind):
-    return [row for row in map(json.loads, rig.floor.journal.recent) if row["kind"] == kind]
+    return [row for row in map(json.loads, rig.server.journal.recent) if row["kind"] == kind]
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,9 @@ async def test_an_operators_command_takes_no_lease_and_any_stop_ends_it():
     rig = await Rig().cleared()
     await rig.call("go")
     rig.time += 31
-    assert (await operator.command(rig.floor, "prk", {})).gate == "params"
+    assert (await operator.command(rig.server, "prk", {})).gate == "params"
     async with anyio.create_task_group() as group:
-        group.start_soon(operator.command, rig.floor, "park", {"how": "slowly"})
+        group.start_soon(operator.command, rig.server, "park", {"how": "slowly"})
         await rig.body.began.wait()
         state = (await rig.call("look", BEN)).state
         assert (state.controller, state.moving, state.callable) == (None, "park", ["report_state", "look", "stop"])
@@ -58,7 +58,7 @@ async def test_an_operators_command_takes_no_lease_and_any_stop_ends_it():
     ("above", "own", "left"), [([], [], []), (["a"], [], ["a"]), ([], ["b"], ["b"]), (["a", "b"], ["b", "c"], ["b"])]
 )
 async def test_policy_terms_only_tighten(above, own, left):
-    ceiling = Rig(duck_text(["manipulate"], policy={"instructions": above, "total_s": 30})).floor.ceiling
+    ceiling = Rig(duck_text(["manipulate"], policy={"instructions": above, "total_s": 30})).server.ceiling
     duck = parse_duck(duck_text(["manipulate"], policy={"instructions": own, "total_s": 60}), "f").duck
     contract = narrowed(ceiling, duck, ceiling.datasheet)
     assert (contract.policy.instructions, contract.policy.total_s, contract.allow[0]) == (left, 30, "manipulate")
@@ -114,9 +114,9 @@ async def test_asking_again_keeps_one_question_and_its_yes_is_no_verdict():
     first = rig.reply.question
     assert (await rig.call("wink")).data == {"waiting": True}
     await rig.call("assess_task", verdict="infeasible", reason="r")
-    assert rig.floor.approvals.waiting(rig.time) == [first]
+    assert rig.server.approvals.waiting(rig.time) == [first]
     rig.executor.answer(first.id, True, "a test")
-    assert rig.floor.approvals.waiting(rig.time) == []
+    assert rig.server.approvals.waiting(rig.time) == []
     assert [await rig.gate("go"), await rig.gate("wink")] == ["verdict", None]
     assert [(row["by"], row["tool"], row["yes"]) for row in rows(rig, "answer")] == [("a test", "wink", True)]
 
@@ -128,10 +128,10 @@ async def test_a_clients_approvals_end_with_its_task_and_leave_the_others(change
         await rig.call("leap", client)
     await rig.call("go")
     if change == "revoke":
-        operator.revoke(rig.floor, {"b"})
+        operator.revoke(rig.server, {"b"})
     else:
         await rig.call(change, **{"goal" if change == "start_task" else "reason": "x"})
-    assert [question.client for question in rig.floor.approvals.waiting(rig.time)] == [BEN]
+    assert [question.client for question in rig.server.approvals.waiting(rig.time)] == [BEN]
 
 
 @pytest.mark.parametrize("gate", ["stopped", "halted"])
@@ -147,7 +147,7 @@ async def test_a_stop_during_loading_spares_reads_and_the_first_latch_is_the_one
         for tool in ("go", "look"):
             group.start_soon(call, tool)
         await anyio.wait_all_tasks_blocked()
-        await operator.stop(rig.floor) if gate == "halted" else rig.floor.halt("a test")
+        await operator.stop(rig.server) if gate == "halted" else rig.server.halt("a test")
         rig.body.awake.set()
     assert results == {"go": gate, "look": None}
     assert (await rig.call("stop", BEN)).state.halted == ("the operator" if gate == "halted" else "ben")
@@ -168,7 +168,7 @@ async def test_an_ending_parks_only_a_robot_that_is_in_no_trouble(trouble):
 
 
 async def test_what_is_kept_for_clients_and_calls_is_bounded(monkeypatch):
-    monkeypatch.setattr(floor, "MAX_SEATS", 2)
+    monkeypatch.setattr(server_state, "MAX_CLIENTS", 2)
     monkeypatch.setattr(executor, "REMEMBERED_CALLS", 2)
     rig = await Rig().cleared(BEN, ANN, BEN, Client("third", "third"))
     assert [await rig.gate("go"), await rig.gate("go", BEN)] == ["verdict", None]
@@ -201,8 +201,8 @@ async def test_a_body_cannot_get_round_a_gate_by_nesting(kind, declared, inner, 
     outer = Verb(
         "outer", "", Args, lambda _, call: call.nested(inner, arguments), kind, nests=declared and (lambda _: declared)
     )
-    rig.floor.verbs["outer"] = outer
-    rig.floor.ceiling.allow.append("outer")
+    rig.server.verbs["outer"] = outer
+    rig.server.ceiling.allow.append("outer")
     await rig.cleared()
     assert (await rig.call("outer")).ok == ran
     assert bool(rig.body.sent) == (ran and inner != "look")
@@ -220,7 +220,7 @@ async def test_a_pilot_that_keeps_beating_keeps_its_move_past_a_hosts_limit(monk
         rig.time += 0.4
         rig.body.arrive.set()
     rig.time += 0.2
-    assert (results[0].ok, rig.floor.controller()) == (True, None)
+    assert (results[0].ok, rig.server.controller()) == (True, None)
 
 
 async def test_a_second_doubt_is_shown_beside_the_first():
@@ -233,18 +233,18 @@ async def test_a_second_doubt_is_shown_beside_the_first():
 async def test_revoking_spares_stdio_and_the_operator_and_an_exit_ends_any_move():
     stdio = Client("stdio", "host")
     rig = await Rig().cleared(stdio, ANN)
-    operator.revoke(rig.floor, set())
+    operator.revoke(rig.server, set())
     await rig.call("go")
     async with anyio.create_task_group() as group:
-        group.start_soon(operator.command, rig.floor, "park", {"how": "slowly"})
+        group.start_soon(operator.command, rig.server, "park", {"how": "slowly"})
         await rig.body.began.wait()
-        operator.revoke(rig.floor, set())
+        operator.revoke(rig.server, set())
         assert rig.body.driving
         rig.body.arrive.set()
     async with rig.moving(stdio) as results:
-        operator.revoke(rig.floor, set())
+        operator.revoke(rig.server, set())
         assert rig.body.driving
-        await operator.shut_down(rig.floor, asked=True)
+        await operator.shut_down(rig.server, asked=True)
     assert (results[0].gate, rig.body.closed, rows(rig, "exit")[0]["orderly"]) == ("stopped", True, False)
     assert [row["action"] for row in rows(rig, "operator")] == ["revoke", "park"]
 
@@ -253,7 +253,7 @@ async def test_a_command_that_moves_nothing_runs_during_a_move():
     rig = await Rig().cleared()
     rig.body.commands["peek"] = Command(lambda given: rig.body.settle())
     async with rig.moving():
-        assert (await operator.command(rig.floor, "peek", {})).gate is None
+        assert (await operator.command(rig.server, "peek", {})).gate is None
         await rig.call("stop")
 
 

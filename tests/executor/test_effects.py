@@ -6,7 +6,7 @@ from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.contract.duckfile import parse_duck
 from quackd_mcp.executor.executor import Executor
-from quackd_mcp.executor.floor import Floor
+from quackd_mcp.executor.server_state import ServerState
 from tests.support.commands import on_asyncio
 from tests.support.ducks import duck_text
 from tests.support.rig import ANN
@@ -31,7 +31,7 @@ CALLS = {
 )
 async def test_gating_a_verb_gates_every_call_with_its_effect(gated, asked, task_leaves_it_out):
     body = make_body(Setup("lerobot:mock", "mock"))
-    executor = Executor(Floor(body, parse_duck(duck_text(VERBS, [gated]), "contract"), dry_run=True))
+    executor = Executor(ServerState(body, parse_duck(duck_text(VERBS, [gated]), "contract"), dry_run=True))
     allowed = [verb for verb in VERBS if verb != gated or not task_leaves_it_out]
     await executor.call(ANN, "start_task", {"duck": duck_text(allowed)})
     state = (await executor.call(ANN, "assess_task", {"verdict": "feasible", "reason": "r"})).result.state

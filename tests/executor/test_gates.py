@@ -14,7 +14,7 @@ EVERYTHING = ["report_state", "go", "wink", "leap", "look", "go_and", "manipulat
 
 async def test_gates_refuse_in_their_stated_order():
     rig = Rig()
-    open_ = rig.floor.standing(ANN, await rig.body.read())
+    open_ = rig.server.context(ANN, await rig.body.read())
     standing = replace(
         open_,
         halted="x",
@@ -36,11 +36,11 @@ async def test_gates_refuse_in_their_stated_order():
         ("precondition", {}, {"how": "well"}),
         ("busy", {"moving": None}, {}),
     ]:
-        assert gates.admit(standing, rig.floor.verbs["go"], arguments).gate == gate
-        assert not gates.callable_now(standing, rig.floor.verbs["go"])
+        assert gates.admit(standing, rig.server.verbs["go"], arguments).gate == gate
+        assert not gates.callable_now(standing, rig.server.verbs["go"])
         standing, arguments = replace(standing, **mend), arguments | mended
-    assert gates.admit(standing, rig.floor.verbs["go"], arguments) == Go(to=1)
-    assert gates.callable_now(standing, rig.floor.verbs["go"])
+    assert gates.admit(standing, rig.server.verbs["go"], arguments) == Go(to=1)
+    assert gates.callable_now(standing, rig.server.verbs["go"])
 
 
 JSON = st.recursive(
@@ -85,7 +85,7 @@ async def test_only_a_person_clears_an_uncertain_verdict():
     rig = Rig(yes=True)
     assert await rig.gate("assess_task", verdict="uncertain", reason="it looks heavy") == "verdict"
     await rig.call("declare_failure", reason="r")
-    await operator.resume(rig.floor)
+    await operator.resume(rig.server)
     for client in (ANN, BEN):
         await rig.call("start_task", client, goal="a new task")
         assert await rig.gate("go", client) == "verdict"
@@ -137,7 +137,7 @@ async def test_only_resume_refills_the_operators_budget_whose_clock_starts_at_th
     assert [await rig.gate(verb) for verb in ("look", "go", "go", "look", "stop")] == [None, None, "budget", None, None]
     await rig.cleared(duck=duck_text(["go"]))
     assert await rig.gate("go") == "budget"
-    await operator.resume(rig.floor)
+    await operator.resume(rig.server)
     assert await rig.gate("go") is None
     rig.body.time += 59.9
     assert await rig.gate("go") is None
@@ -213,7 +213,7 @@ async def test_every_gate_runs_again_after_a_confirmation_and_a_stop_voids_it():
 async def test_yes_confirms_in_advance_and_is_journalled():
     rig = await Rig(yes=True).cleared()
     assert await rig.gate("leap") is None
-    assert any(json.loads(row).get("by") == "--yes" for row in rig.floor.journal.recent)
+    assert any(json.loads(row).get("by") == "--yes" for row in rig.server.journal.recent)
 
 
 async def test_a_dry_run_reads_but_sends_nothing():
@@ -221,8 +221,8 @@ async def test_a_dry_run_reads_but_sends_nothing():
     seen = [await rig.gate(verb) for verb in ("go", "go", "wink", "leap", "look")]
     assert seen == ["dry_run", "dry_run", "dry_run", "confirm", None]
     await rig.call("declare_success", reason="r")
-    assert (await operator.command(rig.floor, "park", {})).gate == "dry_run"
-    await operator.shut_down(rig.floor, asked=True)
+    assert (await operator.command(rig.server, "park", {})).gate == "dry_run"
+    await operator.shut_down(rig.server, asked=True)
     assert (rig.body.sent, rig.body.finishes, rig.body.closed) == ([], 0, True)
 
 

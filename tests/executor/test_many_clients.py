@@ -36,7 +36,7 @@ class Clients(RuleBasedStateMachine):
     def teardown(self):
         self.portal.call(self.portal.stop, True)
         self.thread.__exit__(None, None, None)
-        self.rig.floor.journal.close()
+        self.rig.server.journal.close()
 
     def holder(self):
         lapse_s = 0.5 if self.controller is PILOT else 30
@@ -128,7 +128,7 @@ class Clients(RuleBasedStateMachine):
         assert (
             self.call(client, "stop", junk=[1]).ok
             if client
-            else not self.portal.call(operator.stop, self.rig.floor).gate
+            else not self.portal.call(operator.stop, self.rig.server).gate
         )
         self.granted.clear()
         self.motion_ended("stopped")
@@ -136,7 +136,7 @@ class Clients(RuleBasedStateMachine):
     @rule()
     def resume(self):
         sent = len(self.rig.body.sent)
-        self.portal.call(operator.resume, self.rig.floor)
+        self.portal.call(operator.resume, self.rig.server)
         assert len(self.rig.body.sent) == sent
         self.latched, self.moves = False, 0
 
@@ -161,7 +161,7 @@ class Clients(RuleBasedStateMachine):
         if not cancel:
             self.portal.call(self.rig.body.arrive.set)
             return self.motion_ended(None)
-        motion = self.rig.floor.motion
+        motion = self.rig.server.motion
         self.mover.cancel()
         self.portal.call(motion.over.wait)
         self.mover, self.controller = None, PILOT if self.controller is PILOT else None
@@ -176,12 +176,12 @@ class Clients(RuleBasedStateMachine):
     @invariant()
     def the_robot_moves_and_is_latched_exactly_when_the_account_says(self):
         assert self.rig.body.driving == bool(self.mover)
-        assert bool(self.rig.floor.halted) == self.latched
+        assert bool(self.rig.server.halted) == self.latched
 
     @invariant()
     def every_finished_call_is_in_the_journal(self):
         self.portal.call(anyio.wait_all_tasks_blocked)
-        rows = [row for row in map(json.loads, self.rig.floor.journal.recent) if row["n"] > self.last_row]
+        rows = [row for row in map(json.loads, self.rig.server.journal.recent) if row["n"] > self.last_row]
         self.last_row += len(rows)
         self.journalled += sum(row["kind"] == "call" for row in rows)
         assert self.journalled == self.calls - bool(self.mover)

@@ -5,11 +5,11 @@ from math import inf
 
 import pytest
 
-from quackd_mcp.bodies.lerobot.body import ArmBody
-from quackd_mcp.bodies.lerobot.mock import FOLDED
-from quackd_mcp.bodies.lerobot.real import registers as reg
-from quackd_mcp.bodies.lerobot.real.servos import RealServos
-from quackd_mcp.bodies.lerobot.virtual.bus import example_calibration
+from quackd_mcp.bodies.arm.backends.mock import FOLDED
+from quackd_mcp.bodies.arm.backends.real import registers as reg
+from quackd_mcp.bodies.arm.backends.real.servos import RealServos
+from quackd_mcp.bodies.arm.backends.virtual.bus import example_calibration
+from quackd_mcp.bodies.arm.body import ArmBody
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.executor import operator
 from tests.support.arm import PacedBus, limp
@@ -31,7 +31,7 @@ async def at_rest(folder):
         arm = Bench(ArmBody(Setup("lerobot:real", "arm"), servos))
         arm.bus, bus.arm = bus, arm.body.arm
         try:
-            assert (await operator.command(arm.executor.floor, "set-rest", {})).gate is None
+            assert (await operator.command(arm.executor.server, "set-rest", {})).gate is None
             await arm.must("assess_task", verdict="feasible", reason="a test")
             yield arm
         finally:
@@ -86,7 +86,7 @@ async def test_a_failure_after_trouble_holds_and_says_why(tmp_path, trouble):
         await arm.body.arm.look(afresh=True)
         writes = len(arm.bus.writes)
         assert "holds where it is" in (await arm.must("declare_failure", reason="r")).summary
-        await operator.shut_down(arm.executor.floor, asked=True)
+        await operator.shut_down(arm.executor.server, asked=True)
         assert len(arm.bus.writes) == writes and not limp(arm.bus)
 
 
@@ -118,7 +118,7 @@ async def test_a_confirmation_on_moving_the_arm_covers_parking(tmp_path):
     async with at_rest(tmp_path) as arm:
         await under(arm, ["move_joints"], ["move_joints"])
         assert (await arm("move_joints", positions=RAISED)).gate == "confirm"
-        arm.executor.answer(arm.executor.floor.approvals.waiting(0)[0].id, True, "a test")
+        arm.executor.answer(arm.executor.server.approvals.waiting(0)[0].id, True, "a test")
         await arm.must("move_joints", positions=RAISED)
         assert "needs a confirmation" in (await arm.must("declare_success", reason="r")).summary
         assert not limp(arm.bus)
@@ -129,7 +129,7 @@ async def test_the_operator_cannot_park_or_drop_an_arm_whose_encoder_is_not_trus
         await arm.must("gripper")
         await alarm(arm, ENCODER)
         for command in ("park", "release"):
-            assert "encoder alarm" in (await operator.command(arm.executor.floor, command, {})).summary
+            assert "encoder alarm" in (await operator.command(arm.executor.server, command, {})).summary
         assert not limp(arm.bus)
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from pilot.deciders.learned import shelf
-from quackd_mcp.bodies.lerobot.frame import profile_store
-from quackd_mcp.bodies.lerobot.motion.saved import KEEP_OUTS, repertoire_store
-from quackd_mcp.bodies.lerobot.sight.calibration import camera_store
+from quackd_mcp.bodies.arm.control.joint_mapping import profile_store
+from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, repertoire_store
+from quackd_mcp.bodies.arm.perception.calibration import camera_store
 from quackd_mcp.cli import robots
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.executor.notes import Notes

@@ -12,7 +12,7 @@ from mcp import MCPError
 
 from quackd_mcp.console.client import listed_servers
 from quackd_mcp.contract import wire
-from quackd_mcp.contract.verbs import BESIDE_THE_VERBS
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 from tests.support.commands import call, on_asyncio, server_command, stdio_client
 from tests.support.ducks import duck_text
 from tests.support.watching import calls, channel, journal, slow_move, until
@@ -153,9 +153,9 @@ async def test_a_chat_host_is_told_enough_and_notes_outlive_the_server():
     async with stdio_client(mode="legacy") as client:
         assert len(client.instructions.encode()) < 2000 and "assess_task" in client.instructions
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-        classes = {name: tool.meta[wire.CLASS] for name, tool in tools.items() if name not in BESIDE_THE_VERBS}
+        classes = {name: tool.meta[wire.CLASS] for name, tool in tools.items() if name not in TASK_TOOL_NAMES}
         assert classes.items() >= {"stop": "brake", "report_state": "read", "gripper": "intent"}.items()
-        assert set(tools) > set(BESIDE_THE_VERBS) and tools["report_state"].annotations.read_only_hint
+        assert set(tools) > set(TASK_TOOL_NAMES) and tools["report_state"].annotations.read_only_hint
         assert (
             tools["move_joints"].input_schema["properties"]["positions"]["properties"]["shoulder_pan"]["maximum"] > 90
         )

@@ -5,12 +5,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
-from pilot.calls import Call
 from pilot.cli.advice import AdviceOptions
 from pilot.cli.decision import DeciderOptions
-from pilot.models.seam import Reply
-from pilot.robot import connect
-from pilot.run import Crew, Orders, run_once
+from pilot.client.robot import connect
+from pilot.common.calls import ToolCall
+from pilot.models.seam import ModelReply
+from pilot.runtime.run import Crew, Orders, run_once
 from tests.support.flights import InMemory, runs_in
 from tests.support.lab import lab
 
@@ -64,7 +64,7 @@ class Replies:
     async def ask(self, observation):
         self.seen.append(observation)
         reply = self.waiting.pop(0) if self.waiting else [("declare_failure", {"reason": "The replies ran out."})]
-        return Reply([Call(*call) for call in (await reply() if callable(reply) else reply)])
+        return ModelReply([ToolCall(*call) for call in (await reply() if callable(reply) else reply)])
 
 
 @dataclass
@@ -100,7 +100,7 @@ async def advised(folder, replies=(), url=None, *, goal="Do it.", typed=None, li
     if flags.pop("with_lab", False):
         flags["mcp_config"] = folder / "mcp.json"
         flags["mcp_config"].write_text(json.dumps({"mcpServers": {"lab": {"command": "lab"}}}))
-        in_memory = patch("pilot.advice.others.stdio_client", lambda *_: lab(flown.ran))
+        in_memory = patch("pilot.tools.mcp_servers.stdio_client", lambda *_: lab(flown.ran))
     named = {"decision_llm": flags.pop("decider", url and "local"), "decision_url": url}
     decision = DeciderOptions(**named, decision_timeout=flags.pop("timeout_s", 30))
     adviser = AdviceOptions(**flags).adviser(None if duck else goal, duck, decision)

@@ -3,14 +3,14 @@
 from contextlib import asynccontextmanager
 from itertools import pairwise
 
-from quackd_mcp.bodies.lerobot import reading
-from quackd_mcp.bodies.lerobot.arm import Arm
-from quackd_mcp.bodies.lerobot.care import Care
-from quackd_mcp.bodies.lerobot.mock import FOLDED
-from quackd_mcp.bodies.lerobot.real import registers as reg
-from quackd_mcp.bodies.lerobot.real.servos import RealServos
-from quackd_mcp.bodies.lerobot.servos import JOINTS
-from quackd_mcp.bodies.lerobot.virtual.bus import SYNC_READ, VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.mock import FOLDED
+from quackd_mcp.bodies.arm.backends.real import registers as reg
+from quackd_mcp.bodies.arm.backends.real.servos import RealServos
+from quackd_mcp.bodies.arm.backends.virtual.bus import SYNC_READ, VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.control import state
+from quackd_mcp.bodies.arm.control.arm import Arm
+from quackd_mcp.bodies.arm.control.parking import Parking
+from quackd_mcp.bodies.arm.control.servos import JOINTS
 from quackd_mcp.bodies.seam import Interlock, Setup
 from quackd_mcp.common.options import RobotOptions
 
@@ -21,7 +21,7 @@ class Rig:
     def __init__(self, servos, **options):
         servos.virtual_time = True
         self.arm = Arm(servos, Setup("lerobot:test", "test", RobotOptions(**options), Interlock(True)))
-        self.care = Care(self.arm, hardware=isinstance(servos, RealServos))
+        self.care = Parking(self.arm, hardware=isinstance(servos, RealServos))
         self.goals = []
         self._waiting = []
         write = servos.write
@@ -46,7 +46,7 @@ class Rig:
         """What a client would be told, once the servos have been read a few more times."""
         for _ in range(2):
             await self.arm.on_thread(lambda: None)
-        return await reading.read(self.arm)
+        return await state.read(self.arm)
 
     def peak_speed(self, joint):
         pairs = pairwise(self.goals)

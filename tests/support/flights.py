@@ -5,15 +5,15 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pilot.client.robot import connect
 from pilot.models.catalogue import choose
 from pilot.models.served import Served
-from pilot.robot import connect
-from pilot.run import Crew, Orders, run_once
+from pilot.runtime.run import Crew, Orders, run_once
 from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.bodies.seam import Picture, Setup
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.executor.executor import Executor
-from quackd_mcp.executor.floor import Floor
+from quackd_mcp.executor.server_state import ServerState
 from quackd_mcp.server.app import mcp_server
 from tests.support.chat import ChatServer, in_turn
 from tests.support.ducks import duck_text
@@ -44,8 +44,8 @@ class InMemory:
     name, remote, refusal = "a test's robot", False, None
 
     def __init__(self, body=None, **options):
-        self.floor = Floor(body or make_body(Setup("lerobot:mock", "lerobot-mock")), **options)
-        self.executor = Executor(self.floor)
+        self.server = ServerState(body or make_body(Setup("lerobot:mock", "lerobot-mock")), **options)
+        self.executor = Executor(self.server)
 
     def transport(self):
         return mcp_server(self.executor)

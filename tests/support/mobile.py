@@ -8,7 +8,7 @@ from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.common.options import RobotOptions
 from quackd_mcp.executor.executor import Executor
-from quackd_mcp.executor.floor import Floor
+from quackd_mcp.executor.server_state import ServerState
 from tests.support.rig import ANN
 
 MOBILE = ("microduck", "open_duck", "rosbridge", "xlerobot", "alohamini", "toddlerbot")
@@ -28,7 +28,7 @@ class Driver:
     """Call it with a tool and its arguments."""
 
     def __init__(self, body, yes):
-        self.body, self.executor = body, Executor(Floor(body, yes=yes))
+        self.body, self.executor = body, Executor(ServerState(body, yes=yes))
 
     async def __call__(self, tool, **arguments):
         self.reply = await self.executor.call(ANN, tool, arguments)

@@ -12,8 +12,8 @@ from quackd_mcp.contract.datasheet import Datasheet
 from quackd_mcp.contract.duckfile import parse_duck
 from quackd_mcp.contract.verbs import VerbClass
 from quackd_mcp.executor.executor import Executor
-from quackd_mcp.executor.floor import Floor
 from quackd_mcp.executor.lease import Client
+from quackd_mcp.executor.server_state import ServerState
 
 ANN, BEN = Client("ann", "ann", token="a"), Client("ben", "ben", token="b")
 PILOT = Client("pilot", "pilot", token="p", heartbeats=True)
@@ -103,8 +103,8 @@ class Rig:
     def __init__(self, contract=None, **options):
         self.body, self.time = Puppet(), 0.0
         duckfile = parse_duck(contract, "contract") if contract else None
-        self.floor = Floor(self.body, duckfile, clock=lambda: self.time, **options)
-        self.executor = Executor(self.floor)
+        self.server = ServerState(self.body, duckfile, clock=lambda: self.time, **options)
+        self.executor = Executor(self.server)
 
     async def call(self, tool, by=ANN, call_id=None, **arguments):
         self.reply = await self.executor.call(by, tool, arguments, call_id)

@@ -6,13 +6,13 @@ import sys
 import threading
 from pathlib import Path
 
-from quackd_mcp.bodies.lerobot.policy.worker import Needs, serve
+from quackd_mcp.bodies.arm.policy.worker import PolicyInputs, serve
 
 
 class Scripted:
     def __init__(self):
         print("libraries print while they load")
-        self.needs = Needs(dict.fromkeys(sys.argv[1:], (32, 24)), state={}, action={})
+        self.needs = PolicyInputs(dict.fromkeys(sys.argv[1:], (32, 24)), state={}, action={})
 
     def act(self, seen):
         assert {name: image.size for name, image in seen.images.items()} == self.needs.cameras

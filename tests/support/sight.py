@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
 
-from quackd_mcp.bodies.lerobot.sight.finder import CameraFinder
-from quackd_mcp.cli.arm_camera import calibrate, carried
-from quackd_mcp.cli.body import Line
-from quackd_mcp.console.channel import Channel
+from quackd_mcp.bodies.arm.commands.cli.camera import calibrate, carried
+from quackd_mcp.bodies.arm.perception.finder import CameraFinder
+from quackd_mcp.cli.operator_session import OperatorSession
+from quackd_mcp.console.channel import OperatorChannel
 from tests.support.sim import simulated
 
 
@@ -23,10 +23,10 @@ async def by_camera(things=None, **options):
 
 async def calibrated_by_the_arm(arm):
     """What `quackd arm calibrate-camera` does, in virtual time."""
-    channel = Channel(arm.executor)
+    channel = OperatorChannel(arm.executor)
     async with anyio.create_task_group() as group:
         group.start_soon(channel.serve)
-        run = await anyio.to_thread.run_sync(Line, channel.server)
+        run = await anyio.to_thread.run_sync(OperatorSession, channel.listing)
         with redirect_stdout(io.StringIO()):
             found = await anyio.to_thread.run_sync(calibrate, run, "red", carried(run))
         group.cancel_scope.cancel()

@@ -5,15 +5,15 @@ from contextlib import asynccontextmanager
 import mujoco
 import numpy as np
 
-from quackd_mcp.bodies.lerobot.body import ArmBody
-from quackd_mcp.bodies.lerobot.motion.kinematics import Reach
-from quackd_mcp.bodies.lerobot.servos import MODEL_TRAVEL
-from quackd_mcp.bodies.lerobot.sim.scene import load_scene
-from quackd_mcp.bodies.lerobot.sim.servos import START, SimServos
+from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
+from quackd_mcp.bodies.arm.backends.sim.servos import START, SimServos
+from quackd_mcp.bodies.arm.body import ArmBody
+from quackd_mcp.bodies.arm.control.servos import MODEL_TRAVEL
+from quackd_mcp.bodies.arm.planning.kinematics import Reach
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.executor.executor import Executor
-from quackd_mcp.executor.floor import Floor
 from quackd_mcp.executor.lease import Client
+from quackd_mcp.executor.server_state import ServerState
 from tests.support.commands import SAMPLES
 
 # Pointing down, with the fingers open on either side of the built-in scene's cube.
@@ -45,7 +45,7 @@ class Bench:
     """A body in virtual time behind the real gates, with its verdict given."""
 
     def __init__(self, body):
-        self.body, self.executor, self._client = body, Executor(Floor(body)), Client("test", "test")
+        self.body, self.executor, self._client = body, Executor(ServerState(body)), Client("test", "test")
 
     async def __call__(self, tool, **arguments):
         return (await self.executor.call(self._client, tool, arguments)).result

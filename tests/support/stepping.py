@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 from mcp.types import Tool
 
-from pilot.calls import Call, Finished
 from pilot.cli.decision import StepperOptions
-from pilot.price import Usage
-from pilot.record.events import Events
+from pilot.common.calls import FinishedCall, ToolCall
+from pilot.common.price import Usage
+from pilot.records.events import Events
 from pilot.stepper.task import Stepping
 from quackd_mcp.contract.datasheet import Datasheet, RobotInfo
 from quackd_mcp.contract.results import Result, State
 from quackd_mcp.contract.terms import Briefing, Contract, Policy
 from quackd_mcp.contract.wire import CLASS
 
-READ, STOP = Call("report_state"), Call("stop")
-SHUT, OPEN = Call("gripper", {"open": False}), Call("gripper", {"open": True})
-MOVE, DECLARE = Call("move", {"to": 3}), Call("declare_success", {"reason": "Done."})
+READ, STOP = ToolCall("report_state"), ToolCall("stop")
+SHUT, OPEN = ToolCall("gripper", {"open": False}), ToolCall("gripper", {"open": True})
+MOVE, DECLARE = ToolCall("move", {"to": 3}), ToolCall("declare_success", {"reason": "Done."})
 USUAL = "gripper 100; torque on; hottest elbow 30 C; holding nothing"
 
 
@@ -70,7 +70,7 @@ class Turns:
 
     def ran(self, call, after=None, summary="done", **fields):
         self.now = after or self.now
-        self.task.ran(Finished(call, Result(ok="gate" not in fields, summary=summary, state=self.now, **fields)))
+        self.task.ran(FinishedCall(call, Result(ok="gate" not in fields, summary=summary, state=self.now, **fields)))
 
     def heard(self, *calls):
         self.task.heard(calls, latency_s=6.0, usage=Usage(5000, 40), cost_usd=0.05)

@@ -7,18 +7,18 @@ calls, is sent their results once all of them have succeeded, and returns its re
 from collections.abc import Generator
 from typing import Any
 
-from pilot.calls import Call
+from pilot.common.calls import ToolCall
 from quackd_mcp.contract.results import Result
 
-Script = Generator[list[Call], list[Result], str]
+Script = Generator[list[ToolCall], list[Result], str]
 
 
 class Wrong(Exception):
     """The results are not what the task needs. The message is the reason for declaring failure."""
 
 
-def call(tool: str, /, **arguments: Any) -> Call:
-    return Call(tool, arguments)
+def call(tool: str, /, **arguments: Any) -> ToolCall:
+    return ToolCall(tool, arguments)
 
 
 def expect(true: object, otherwise: str) -> None:

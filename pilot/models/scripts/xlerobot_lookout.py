@@ -1,11 +1,11 @@
 from collections.abc import Sequence
 
-from pilot.calls import Call
+from pilot.common.calls import ToolCall
 from pilot.models.scripts import Script, call
 from quackd_mcp.contract.results import State
 
 
-def look_out(state: State, stops: Sequence[Call], *last: Call) -> Script:
+def look_out(state: State, stops: Sequence[ToolCall], *last: ToolCall) -> Script:
     """Every mobile robot's lookout: a picture after each of `stops`, where there is a camera."""
     observe = [call("observe")] * ("observe" in state.callable)
     plan = [*(each for stop in stops for each in (stop, *observe)), *last]

@@ -51,7 +51,7 @@ class Head(NamedTuple):
     pitch: float = 0.0
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     label: str
     gap_m: float
     """From the robot's edge to the thing's."""
@@ -69,7 +69,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sense:
+class BaseState:
     """One sample. What a robot does not report is None."""
 
     pose: Pose
@@ -82,14 +82,14 @@ class Sense:
     joints: Mapping[str, float] = field(default_factory=dict)
     battery: float | None = None
     holding: bool | None = None
-    seen: tuple[Sighting, ...] | None = None
+    seen: tuple[Detection, ...] | None = None
     ball: tuple[float, float] | None = None
     touching: str | None = None
     warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Order:
+class BaseCommand:
     """What to do for the next tick. The default is to stand still, with every joint at its last goal."""
 
     twist: Twist = field(default_factory=Twist)
@@ -103,11 +103,11 @@ class Base(ABC):
     has_camera = True
 
     @abstractmethod
-    def sense(self) -> Sense:
+    def sense(self) -> BaseState:
         """The newest sample. A stale one is an error, so every loop that reads ends when the robot goes quiet."""
 
     @abstractmethod
-    def send(self, order: Order) -> None:
+    def send(self, order: BaseCommand) -> None:
         """An order lasts a fraction of a second, so a motion sends it on every tick."""
 
     @abstractmethod
@@ -134,7 +134,7 @@ class Base(ABC):
     async def connect(self) -> None:  # noqa: B027
         pass
 
-    async def fresh(self) -> Sense:
+    async def fresh(self) -> BaseState:
         """A sample that was taken after everything sent so far."""
         return self.sense()
 
@@ -145,7 +145,7 @@ class Base(ABC):
     def clamped(self, twist: Twist) -> Twist:
         return Twist(*map(clamp, twist, self.limits))
 
-    async def until(self, done: Callable[[Sense], bool], limit_s: float, call: Call, doing: str) -> bool:
+    async def until(self, done: Callable[[BaseState], bool], limit_s: float, call: Call, doing: str) -> bool:
         began = self.now()
         while not done(self.sense()):
             if (spent := self.now() - began) >= limit_s:
@@ -163,7 +163,7 @@ class Base(ABC):
         return moving
 
 
-def _moving(before: Sense, after: Sense) -> str | None:
+def _moving(before: BaseState, after: BaseState) -> str | None:
     step = before.pose.step_to(after.pose)
     # A biped sways as it stands.
     if math.hypot(step.vx, step.vy) > 0.01 or abs(step.wz) > 0.03 or not after.twist.at_rest:

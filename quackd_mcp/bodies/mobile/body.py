@@ -1,4 +1,4 @@
-"""A `Kind` on a simulated or real base, as a `Body`."""
+"""A `MobileRobotSpec` on a simulated or real base, as a `Body`."""
 
 import math
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from dataclasses import fields
 from typing import Any
 
 from quackd_mcp.bodies.camera import Sketch, drawn, observe_verb
-from quackd_mcp.bodies.mobile.base import Base, Sense
-from quackd_mcp.bodies.mobile.kind import Kind
+from quackd_mcp.bodies.mobile.base import Base, BaseState
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
 from quackd_mcp.bodies.mobile.sim.base import Simulated
 from quackd_mcp.bodies.mobile.verbs.driving import move_verb
 from quackd_mcp.bodies.mobile.verbs.seeking import in_view, seeking_verbs
@@ -21,10 +21,10 @@ _BACKENDS = ("mock", "sim2d", "real")
 _FRAME = "Metres and seconds. vx is forward and vy is left; positive turns and bearings are to the left."
 
 
-class Mobile(Body):
+class MobileBody(Body):
     hardware = True
 
-    def __init__(self, setup: Setup, kind: Kind, base: Base, webcam: Webcam | None = None) -> None:
+    def __init__(self, setup: Setup, kind: MobileRobotSpec, base: Base, webcam: Webcam | None = None) -> None:
         super().__init__(setup)
         base.limits = kind.limits
         self.base, self.datasheet, self.guide = base, kind.datasheet, f"{kind.guide} {_FRAME}"
@@ -79,7 +79,7 @@ class Mobile(Body):
         return in_view(sense), {"detections": [each.fields() for each in sense.seen or ()]}
 
 
-class Planar(Mobile):
+class SimulatedMobileBody(MobileBody):
     hardware = False
     base: Simulated
 
@@ -93,7 +93,7 @@ class Planar(Mobile):
         return await drawn(self.sketch())
 
 
-def build(kind: Kind, setup: Setup) -> Body:
+def build(kind: MobileRobotSpec, setup: Setup) -> Body:
     name, backend, options = setup.spec.partition(":")[0], setup.backend or "sim2d", setup.options
     if backend not in _BACKENDS:
         raise UsageError(f"{name} has no backend '{backend}'; {near_miss(backend, _BACKENDS)}")
@@ -107,15 +107,15 @@ def build(kind: Kind, setup: Setup) -> Body:
         if option.name not in used and getattr(options, option.name) != option.default:
             raise UsageError(f"--{option.name.replace('_', '-')} does not apply to {name}:{backend}")
     if backend != "real" or kind.real is None:
-        return Planar(setup, kind, Simulated(kind, options.seed, real_time=backend == "sim2d"))
+        return SimulatedMobileBody(setup, kind, Simulated(kind, options.seed, real_time=backend == "sim2d"))
     if not options.address:
         raise UsageError(f"{name}:real needs the robot's address, such as --address {kind.example_address}")
     if len(cameras := sources(options)) > 1:
         raise UsageError("this robot takes one camera")
-    return Mobile(setup, kind, kind.real(options.address), *map(Webcam, cameras))
+    return MobileBody(setup, kind, kind.real(options.address), *map(Webcam, cameras))
 
 
-def _reading(sense: Sense) -> Reading:
+def _reading(sense: BaseState) -> Reading:
     (x, y, heading), (vx, vy, wz) = sense.pose, sense.twist
     pose = {"x": rounded(x, 2), "y": rounded(y, 2), "heading_deg": rounded(math.degrees(heading), 0)}
     joints = {name: rounded(value, 1) for name, value in sense.joints.items()}

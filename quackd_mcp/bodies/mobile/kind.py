@@ -10,7 +10,7 @@ from quackd_mcp.contract.datasheet import Datasheet
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kind:
+class MobileRobotSpec:
     guide: str
     datasheet: Datasheet
     limits: Twist

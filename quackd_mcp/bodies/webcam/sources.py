@@ -16,7 +16,7 @@ _FORMS = "write opencv://INDEX, as in opencv://1?name=front, or an http, https o
 _OWN = "address and name, as in opencv://1?name=front or rtsp://HOST/live#name=top"
 
 
-class Settings(Closed):
+class CameraSettings(Closed):
     """The query of an opencv:// URL."""
 
     name: Annotated[str, Field(pattern=r"^[\w-]{1,40}$")] | None = None
@@ -36,7 +36,7 @@ class Source:
     opens: int | str
     """A device's index or path, or a URL. It may hold a password, so it is never shown."""
     name: str
-    settings: Settings
+    settings: CameraSettings
     stream: bool = False
 
 
@@ -60,10 +60,10 @@ def _parsed(url: str) -> Source:
             # Some cameras take their password in the path or the query, so only the host is ever named.
             host = f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
             named = dict(parse_qsl(parts.fragment)).get("name")
-            return Source(url.partition("#")[0], named or host, Settings(name=named), stream=True)
+            return Source(url.partition("#")[0], named or host, CameraSettings(name=named), stream=True)
         device = parts.netloc + parts.path
         if parts.scheme == "opencv" and (device.startswith("/") or 0 <= int(device) < 100):
-            settings = Settings.model_validate(dict(parse_qsl(parts.query, keep_blank_values=True)))
+            settings = CameraSettings.model_validate(dict(parse_qsl(parts.query, keep_blank_values=True)))
             return Source(device if device.startswith("/") else int(device), settings.name or device, settings)
     except ValidationError as error:
         raise UsageError(f"--camera-url: {explain(error)}") from None

@@ -110,7 +110,7 @@ async def test_a_base_with_no_deadman_is_zeroed_when_the_server_stalls_or_exits(
                 time.sleep(0.01)  # noqa: ASYNC251
             assert robot.velocity == STILL
             await eventually(lambda: any(robot.velocity))
-            driver.executor.floor.halt("the server is exiting")
+            driver.executor.server.halt("the server is exiting")
         assert await driver.body.close() is None
         assert robot.velocity == STILL
 
@@ -135,7 +135,7 @@ async def test_a_terminated_server_stops_a_base_that_has_no_deadman():
 async def test_a_spare_server_answers_the_operators_stop_without_dialling_and_owes_the_robot_a_zero():
     with Rosbridge() as robot:
         spare = Driver(body_of(robot.spec, address=robot.address), yes=False)
-        ending = await operator.stop(spare.executor.floor)
+        ending = await operator.stop(spare.executor.server)
         assert (ending.gate, "nothing" in ending.summary, robot.heard) == (None, True, [])
         await spare.must("report_state")
         await eventually(lambda: robot.velocities)

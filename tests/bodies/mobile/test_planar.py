@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from quackd_mcp.bodies.camera import Filmable
-from quackd_mcp.bodies.mobile.base import Order, Twist
+from quackd_mcp.bodies.mobile.base import BaseCommand, Twist
 from tests.support.commands import on_asyncio
 from tests.support.ducks import duck_text
 from tests.support.mobile import MOBILE, body_of, driving
@@ -208,7 +208,7 @@ speeds = st.floats(-0.3, 0.3)
 def test_neither_the_robot_nor_the_ball_leaves_the_room(seed, twists):
     world = body_of("xlerobot:mock", seed=seed).base.world
     for twist in twists:
-        world.order, world.rolling = Order(Twist(*twist)), complex(*twist[:2]) * 3
+        world.order, world.rolling = BaseCommand(Twist(*twist)), complex(*twist[:2]) * 3
         for _ in range(400):
             world.step(0.025)
         assert max(map(abs, [*world.pose[:2], *world.sense().ball])) < 2

@@ -68,7 +68,7 @@ GAZE, SEE = ("gaze", {"direction": "left"}), ("observe", {})
 )
 async def test_existing_task_files_run_unchanged(tmp_path, name, kind, calls):
     task, link = find_duck(str(SAMPLES / "ducks" / f"{name}.duck")), InMemory(blind(body_of(f"{kind}:mock")))
-    assert task.fit(link.floor.verbs, link.floor.body.datasheet) == []
+    assert task.fit(link.server.verbs, link.server.body.datasheet) == []
     run, _ = await fly_replies(tmp_path, [[FEASIBLE, *calls], [DONE]], link, task.text)
     assert run.summary["outcome"] == "success"
     assert [row["ok"] for row in run.rows("verb_end")] == [True] * len(calls)

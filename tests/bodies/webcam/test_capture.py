@@ -5,10 +5,10 @@ import anyio
 import pytest
 from PIL import Image
 
-from quackd_mcp.bodies.lerobot.sight import camera as cameras
+from quackd_mcp.bodies.arm.perception import mosaic as cameras
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.bodies.webcam.capture import Webcam
-from quackd_mcp.bodies.webcam.sources import Settings, Source
+from quackd_mcp.bodies.webcam.sources import CameraSettings, Source
 from tests.support.commands import call, clear_to_move, on_asyncio, stdio_client
 from tests.support.sight import Stream
 
@@ -48,7 +48,7 @@ async def test_a_stalled_camera_costs_only_observe_and_its_password_is_never_sho
 
 
 async def test_a_device_that_is_not_there_says_how_to_find_the_right_one(tmp_path):
-    camera = Webcam(Source(str(tmp_path / "video9"), "front", Settings()))
+    camera = Webcam(Source(str(tmp_path / "video9"), "front", CameraSettings()))
     with pytest.raises(Refused, match="the camera front gives no frames; check its index"):
         await cameras.picture([camera])
     await camera.close()
@@ -59,7 +59,7 @@ async def test_a_snapshot_url_is_asked_again_and_a_rotation_is_clockwise():
     image = Image.new("RGB", (64, 32), "black")
     image.paste("white", (0, 0, 16, 16))
     with Stream(image) as stream:
-        camera = Webcam(Source(f"http://{stream.host}/now.jpg", "side", Settings(rotation="90"), stream=True))
+        camera = Webcam(Source(f"http://{stream.host}/now.jpg", "side", CameraSettings(rotation="90"), stream=True))
         turned = (await camera.shot()).image
         assert turned.size == (32, 64)
         assert min(turned.getpixel((24, 8))) > 200

@@ -8,8 +8,8 @@ import threading
 import pytest
 from mcp import Client, StdioServerParameters
 
-from pilot.advice.asking.messages import messages
 from pilot.cli.main import main
+from pilot.decide.messages import messages
 from quackd_mcp.common.errors import UsageError
 from tests.support.advice import judging
 from tests.support.commands import QUACKD, ROOT, on_asyncio

@@ -4,8 +4,8 @@ import sys
 import anyio
 import pytest
 
-from pilot.advice.scoring.loading import SHAPES, read_cases
 from pilot.cli.main import main
+from pilot.evaluation.loading import SHAPES, read_cases
 from tests.support.advice import advised, judging, sensible
 from tests.support.lab import PAGE
 from tests.support.system_one import SystemOne, in_order, reply

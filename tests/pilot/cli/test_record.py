@@ -4,10 +4,10 @@ import pytest
 from PIL import Image, ImageColor, ImageSequence
 
 from pilot.cli.record import record
-from quackd_mcp.cli import gif
 from quackd_mcp.cli.robots import add
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import RobotOptions
+from quackd_mcp.rendering import gif
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ import pytest
 
 from pilot.cli.main import main
 from pilot.cli.target import simulator_for
-from quackd_mcp.bodies.lerobot.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.chat import ASSESS, FAILURE, SHUT, SUCCESS, ChatServer, in_turn, move, news
 from tests.support.commands import QUACKD, quackd

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pilot.calls import Call
 from pilot.cli.learned import forget, list_tables
+from pilot.common.calls import ToolCall
 from pilot.deciders import learned
 from quackd_mcp.common.errors import UsageError
 from tests.support.stepping import (
@@ -196,7 +196,7 @@ async def test_a_lesson_stays_with_its_task_its_body_and_its_teacher(stepper):
     assert await teach(stepper, 8, body=robot(robot="lerobot:real", hardware=True), scripted=True) == [0] * 8
 
 
-@pytest.mark.parametrize(("instead", "outcome"), [(MOVE, "success"), (Call("declare_failure"), "failure")])
+@pytest.mark.parametrize(("instead", "outcome"), [(MOVE, "success"), (ToolCall("declare_failure"), "failure")])
 async def test_a_disagreement_in_an_audit_takes_the_turn_away(stepper, instead, outcome):
     await teach(stepper, 19)
     turns = begin(stepper)

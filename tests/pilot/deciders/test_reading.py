@@ -3,9 +3,9 @@ import math
 
 import pytest
 
+from pilot.common.price import Usage
 from pilot.deciders.reading import above_chance, read_reply
 from pilot.deciders.seam import DeciderError
-from pilot.price import Usage
 
 CHOICE = {"type": "choice", "criteria": dict.fromkeys("abcde")}
 NAN = math.nan

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from pilot.models.fake import Fake
-from quackd_mcp.bodies.lerobot.sim.scene import load_scene
+from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.commands import on_asyncio
 from tests.support.flights import InMemory, fly

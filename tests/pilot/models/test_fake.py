@@ -32,7 +32,7 @@ async def test_a_script_declares_failure_when_the_arm_did_not_move(tmp_path, ok,
         return Outcome(ok, "jammed")
 
     link = InMemory()
-    link.floor.verbs["move_joints"] = replace(link.floor.verbs["move_joints"], run=stay)
+    link.server.verbs["move_joints"] = replace(link.server.verbs["move_joints"], run=stay)
     run = await perform(tmp_path, "arm-wave", link)
     assert run.summary["outcome"] == "failure"
     assert reason in run.summary["reason"]

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from pilot.common.price import SELF_HOSTED
 from pilot.models.catalogue import PROVIDERS, choose
 from pilot.models.conversation import RETRIES
 from pilot.models.prices import price_of
-from pilot.price import SELF_HOSTED
 from tests.support.chat import ASSESS, HANG_UP, READ, SUCCESS, ChatServer, in_turn
 from tests.support.commands import on_asyncio
 from tests.support.ducks import duck_text
@@ -145,7 +145,7 @@ def test_a_model_with_no_published_rate_is_unpriced_and_never_free(monkeypatch, 
 
 def test_only_the_named_vendor_is_imported(anyio_backend):
     code = (
-        "import sys, pilot.session, pilot.cli.run, pilot.models.served\n"
+        "import sys, pilot.runtime.session, pilot.cli.run, pilot.models.served\n"
         "assert 'pydantic_ai' not in sys.modules\n"
         "from pilot.models import catalogue, conversation, providers\n"
         "providers.build(catalogue.choose('ollama:m', None))\n"

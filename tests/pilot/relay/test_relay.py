@@ -6,9 +6,9 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from pilot.cli.decision import StepperOptions
-from pilot.relay.jobs import Jobs, elicit
+from pilot.client.robot import connect
+from pilot.relay.jobs import HostCalls, elicit
 from pilot.relay.server import Relay
-from pilot.robot import connect
 from tests.support.chat import ASSESS, SUCCESS, move
 from tests.support.commands import QUACKD, call, clear_to_move, on_asyncio
 from tests.support.flights import InMemory, Stage, go
@@ -27,7 +27,7 @@ def plan(*steps):
 async def host(body, stepper=None, **options):
     upstream = connect(InMemory(body), elicit, heartbeats=False)
     async with stepper or nullcontext(), upstream as robot, anyio.create_task_group() as group:
-        relay = Relay(robot, stepper, Jobs(group))
+        relay = Relay(robot, stepper, HostCalls(group))
         await relay.load()
         async with Client(relay.server(), **options) as client:
             yield client

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from mcp.types import Tool
 from pydantic import BaseModel
 
-from pilot.calls import Call
+from pilot.common.calls import ToolCall
 from pilot.stepper.choices import Menu, closed_arguments, within
 from quackd_mcp.contract.wire import CLASS
 from tests.support.stepping import TOOLS, state, tool
@@ -103,10 +103,12 @@ def test_a_models_call_is_matched_whatever_its_order_defaults_and_nulls():
         "force": {"anyOf": [NUMBER, NULL], "default": None},
     }
     menu = Menu([Tool(name="observe", input_schema={"properties": properties}, meta={CLASS: "read"})])
-    assert menu.label(Call("get_frame")) == 'observe(side="r", open=true)'
-    assert menu.label(Call("observe", {"open": False, "force": None, "side": "l"})) == 'observe(side="l", open=false)'
-    assert menu.label(Call("observe", {"force": 2})) is None
-    assert menu.label(Call("observe", {"open": 1})) is None
+    assert menu.label(ToolCall("get_frame")) == 'observe(side="r", open=true)'
+    assert (
+        menu.label(ToolCall("observe", {"open": False, "force": None, "side": "l"})) == 'observe(side="l", open=false)'
+    )
+    assert menu.label(ToolCall("observe", {"force": 2})) is None
+    assert menu.label(ToolCall("observe", {"open": 1})) is None
 
 
 def test_an_offer_too_wide_for_the_decider_loses_its_widest_verb_whole():

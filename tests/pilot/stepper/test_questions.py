@@ -1,6 +1,6 @@
 from fractions import Fraction
 
-from pilot.calls import Call, Finished
+from pilot.common.calls import FinishedCall, ToolCall
 from pilot.deciders.decider import size
 from pilot.stepper.questions import Story
 from quackd_mcp.contract.results import Result
@@ -12,7 +12,7 @@ ASKED = {"short": {}, "long": {"instructions": "x" * 280}}
 def story(*calls, gate=None, **task):
     told = Story(briefing(**task), robot())
     for call in calls:
-        told.add(Finished(call, Result(ok=not gate, gate=gate, summary="shut", state=state())))
+        told.add(FinishedCall(call, Result(ok=not gate, gate=gate, summary="shut", state=state())))
     return told
 
 
@@ -40,4 +40,4 @@ def test_long_instructions_are_cut_and_no_context_takes_more_than_the_limit():
         [],
         ["instructions"],
     ]
-    assert not story(Call("stop")).tell(state("x" * 6000), ASKED, 10**6).fits
+    assert not story(ToolCall("stop")).tell(state("x" * 6000), ASKED, 10**6).fits

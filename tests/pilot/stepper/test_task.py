@@ -6,7 +6,7 @@ from itertools import cycle
 import anyio
 import pytest
 
-from pilot.calls import Call
+from pilot.common.calls import ToolCall
 from pilot.deciders import decider as resting
 from tests.support.stepping import MOVE, OPEN, READ, SHUT, STOP, begin, briefing, loaded, state
 from tests.support.system_one import SystemOne, in_order, reply
@@ -20,7 +20,7 @@ async def test_a_sure_answer_becomes_a_call_with_a_whole_record_and_one_note():
             turns = begin(stepper)
             call = await turns.turn(MOVE, summary="shut on nothing")
             assert await turns.turn(MOVE) == MOVE
-    assert call == Call("gripper", {"open": False}, "decision", "decision-1")
+    assert call == ToolCall("gripper", {"open": False}, "decision", "decision-1")
     taken, escalated = turns.of_kind("decision")
     assert taken["labels"] == ["report_state", "stop", "gripper(open=true)", "gripper(open=false)", "leap", "escalate"]
     assert (taken["gate"], taken["class"], taken["floor"], escalated["gate"]) == ("taken", "intent", 0.85, "escalate")
@@ -39,7 +39,7 @@ async def test_the_request_is_one_that_every_known_server_takes_and_does_not_gro
         async with loaded("opendecision", url=server.url, **PATIENT) as stepper:
             turns = begin(stepper, briefing(brief="Do {this}. " * 5000))
             for number in range(500):
-                turns.ran(Call("move", {"to": number}), state(warnings=["elbow is hot"]))
+                turns.ran(ToolCall("move", {"to": number}), state(warnings=["elbow is hot"]))
             await turns.advise()
     (request,) = server.requests
     questions, told = request["questions"], request["state"]
@@ -187,7 +187,7 @@ async def test_shadow_mode_neither_waits_nor_acts_and_compares_whole_calls():
     with SystemOne(lambda request: release.wait(30) and script(request)) as server:
         async with loaded("opendecision", url=server.url, mode="shadow", **PATIENT) as stepper:
             turns = begin(stepper)
-            for call in (Call("gripper"), SHUT, MOVE, MOVE):
+            for call in (ToolCall("gripper"), SHUT, MOVE, MOVE):
                 assert await turns.turn(call) == call
             assert turns.rows == []
             release.set()

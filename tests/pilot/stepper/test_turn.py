@@ -1,25 +1,25 @@
 import pytest
 
-from pilot.calls import Call
+from pilot.common.calls import ToolCall
+from pilot.common.price import Usage
 from pilot.deciders.decider import Asked
 from pilot.deciders.learned import Recalled
-from pilot.deciders.seam import Answer, Reply
-from pilot.price import Usage
+from pilot.deciders.seam import Answer, DeciderReply
 from pilot.stepper.choices import Menu
 from pilot.stepper.gates import WHY, Streak
 from pilot.stepper.questions import Told
-from pilot.stepper.turn import Turn
+from pilot.stepper.turn import StepperTurn
 from tests.support.stepping import MOVE, OPEN, SHUT, TOOLS, state
 
 MENU = Menu(TOOLS)
 
 
 def turn(choice=None, confidence=0.99, error=None, doubt=None):
-    made = Turn(1, 0, MENU.offer(state(callable=["gripper", "stop"])), Streak(), ["wide"])
+    made = StepperTurn(1, 0, MENU.offer(state(callable=["gripper", "stop"])), Streak(), ["wide"])
     verb = Answer(choice, confidence, probabilities={"stop": 0.1, "escalate": 0.1, "made up": 0.8})
     answers = {"next_verb": verb, "done": Answer(noul=0), "need_human": Answer(noul=0), "feasible": Answer("x" * 999)}
     if choice or error:
-        made.answered(Asked(None if error else Reply(answers, "", doubt=doubt), error, 0.1, Usage(), False, 0))
+        made.answered(Asked(None if error else DeciderReply(answers, "", doubt=doubt), error, 0.1, Usage(), False, 0))
     return made
 
 
@@ -50,7 +50,7 @@ def test_the_reason_is_the_error_or_the_doubt_where_there_is_one():
     [
         (str(SHUT), [SHUT, OPEN], str(SHUT), True, True),
         (str(SHUT), [OPEN, SHUT], str(OPEN), False, True),
-        (str(SHUT), [Call("report_state")], "escalate", False, False),
+        (str(SHUT), [ToolCall("report_state")], "escalate", False, False),
         (str(SHUT), [], "escalate", False, False),
         ("escalate", [MOVE], "escalate", False, False),
     ],

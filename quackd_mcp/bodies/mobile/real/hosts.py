@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from quackd_mcp.bodies.extras import need
-from quackd_mcp.bodies.mobile.base import LIFT, Order, Pose, Sense, Twist
+from quackd_mcp.bodies.mobile.base import LIFT, BaseCommand, BaseState, Pose, Twist
 from quackd_mcp.bodies.mobile.real.address import host_of, settings, split
-from quackd_mcp.bodies.mobile.real.link import MOST_BYTES, POLL_S, STALE_S, EncodedFrame, Link, Wire, number
+from quackd_mcp.bodies.mobile.real.link import MOST_BYTES, POLL_S, STALE_S, EncodedFrame, NetworkBase, Wire, number
 from quackd_mcp.common.errors import UsageError
 
 EXAMPLE = "tcp://robot.local:5555"
@@ -42,21 +42,21 @@ class XLeRobotWire(Wire):
         self._asked_at = -math.inf
         self._token = b""
 
-    def command(self, order: Order) -> dict[str, float]:
+    def command(self, order: BaseCommand) -> dict[str, float]:
         vx, vy, wz = order.twist
         velocities = dict(zip(_VELOCITIES, (vx, vy, math.degrees(wz)), strict=True))
         return velocities | {f"{name}.pos": goal for name, goal in order.joints.items() if name != LIFT}
 
-    def send(self, order: Order) -> None:
+    def send(self, order: BaseCommand) -> None:
         self._out.send_string(json.dumps(self.command(order)))
 
-    def receive(self) -> Sense | None:
+    def receive(self) -> BaseState | None:
         if not self._in.poll(int(1000 * POLL_S)):
             return None
         state = json.loads(self._in.recv())
         return self._sense(state, {key: value for key, value in state.items() if isinstance(value, str) and value})
 
-    def _sense(self, state: dict[str, Any], frames: dict[str, Any]) -> Sense:
+    def _sense(self, state: dict[str, Any], frames: dict[str, Any]) -> BaseState:
         name = self._camera or min(frames, key=lambda name: "wrist" in name or "back" in name, default="")
         if name in frames:
             self.frame = EncodedFrame(time.monotonic(), frames[name], self._swapped)
@@ -64,7 +64,7 @@ class XLeRobotWire(Wire):
         joints = {key.removesuffix(".pos"): number(value) for key, value in state.items() if key.endswith(".pos")}
         if "lift_axis.height_mm" in state:
             joints[LIFT] = number(state["lift_axis.height_mm"])
-        return Sense(Pose(), Twist(vx, vy, math.radians(turn)), joints=joints)
+        return BaseState(Pose(), Twist(vx, vy, math.radians(turn)), joints=joints)
 
     def close(self) -> None:
         # The linger lets a last stop leave.
@@ -76,12 +76,12 @@ class AlohaMiniWire(XLeRobotWire):
 
     asks = True
 
-    def command(self, order: Order) -> dict[str, float]:
+    def command(self, order: BaseCommand) -> dict[str, float]:
         # The lift runs on at its last speed unless it is told otherwise, and a velocity overrides a height.
         lift = {"lift_axis.height_mm": order.joints[LIFT]} if LIFT in order.joints else {"lift_axis.vel": 0}
         return super().command(order) | lift
 
-    def receive(self) -> Sense | None:
+    def receive(self) -> BaseState | None:
         import zmq
 
         if time.monotonic() - self._asked_at > STALE_S and self._in.poll(0, zmq.POLLOUT):
@@ -97,7 +97,7 @@ class AlohaMiniWire(XLeRobotWire):
         return self._sense(json.loads(state), dict(zip(map(bytes.decode, cameras[::2]), cameras[1::2], strict=True)))
 
 
-class Host(Link):
+class ZmqHost(NetworkBase):
     def __init__(self, wire: type[XLeRobotWire], address: str) -> None:
         url = split(address, ("tcp",), EXAMPLE)
         port = url.port or 5555
@@ -114,6 +114,6 @@ class Host(Link):
         hint = "Check that the robot's host program is running; it exits on a timer."
         super().__init__(f"{host_of(url)}:{port}", dial, hint)
 
-    def placed(self, sense: Sense, before: Sense, seconds: float) -> Sense:
+    def placed(self, sense: BaseState, before: BaseState, seconds: float) -> BaseState:
         """These hosts report wheel speeds and no position, so the pose is their sum since the first sample."""
         return replace(sense, pose=before.pose.after(sense.twist, min(seconds, STALE_S)))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import anyio
 
 from quackd_mcp.bodies.camera import fitted
-from quackd_mcp.bodies.mobile.base import LIFT, TICK_S, Base, Order, Sense, Twist
+from quackd_mcp.bodies.mobile.base import LIFT, TICK_S, Base, BaseCommand, BaseState, Twist
 from quackd_mcp.bodies.seam import Picture
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.text import clip
@@ -46,25 +46,25 @@ class Wire(ABC):
     """The newest from the camera."""
 
     @abstractmethod
-    def receive(self) -> Sense | None:
+    def receive(self) -> BaseState | None:
         """Wait up to `POLL_S` for a message, and return the sample if it held one."""
 
     @abstractmethod
-    def send(self, order: Order) -> None: ...
+    def send(self, order: BaseCommand) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...
 
 
-class Link(Base):
+class NetworkBase(Base):
     def __init__(self, where: str, dial: Callable[[], Wire], hint: str) -> None:
         """`where` is shown to clients, so it holds no credentials. `hint` says what to check when nothing comes."""
         self.where, self._dial, self._hint = where, dial, hint
         self.wire: Wire | None = None
-        self._sample: tuple[float, Sense] | None = None
+        self._sample: tuple[float, BaseState] | None = None
         self._trouble: str | None = None
-        self._outbox: SimpleQueue[Order | Callable[[], None]] = SimpleQueue()
-        self._last = Order()
+        self._outbox: SimpleQueue[BaseCommand | Callable[[], None]] = SimpleQueue()
+        self._last = BaseCommand()
         self._owes_a_stop = self._driving = self._closing = False
         self._left_driving = False
         """From a velocity being sent until the robot is next seen at rest."""
@@ -88,19 +88,19 @@ class Link(Base):
             await anyio.sleep(0.005)
         return bool(found())
 
-    def sense(self) -> Sense:
+    def sense(self) -> BaseState:
         if trouble := self._trouble:
             raise QuackdError(f"the link to {self.where} is down ({trouble}). {self._hint}")
         if (sample := self._sample) is None or self.now() - sample[0] > STALE_S:
             raise QuackdError(f"{self.where} has sent no state for over {STALE_S:g} s. {self._hint}")
         return sample[1]
 
-    async def fresh(self) -> Sense:
+    async def fresh(self) -> BaseState:
         after = self.now() + _LAG_S
         await self.wait(lambda: self._trouble or ((sample := self._sample) and sample[0] > after), _LAG_S + STALE_S)
         return self.sense()
 
-    def send(self, order: Order) -> None:
+    def send(self, order: BaseCommand) -> None:
         self.sense()
         self._last = order
         self._outbox.put(order)
@@ -116,7 +116,7 @@ class Link(Base):
         with suppress(QuackdError):
             held = {name: at for name, at in self.sense().joints.items() if name in self._last.joints.keys() - {LIFT}}
         self._owes_a_stop = True
-        self._outbox.put(Order(joints=held))
+        self._outbox.put(BaseCommand(joints=held))
 
     async def act(self, action: str, detail: Any = None) -> None:
         raise QuackdError(f"this robot has no {action}")
@@ -149,7 +149,7 @@ class Link(Base):
             return f"{self.where} was not seen to stop before the link was lost. Cut the power if it moves."
         return None
 
-    def placed(self, sense: Sense, before: Sense, seconds: float) -> Sense:
+    def placed(self, sense: BaseState, before: BaseState, seconds: float) -> BaseState:
         """`sense` with its pose, for a driver that has to work that out."""
         return sense
 
@@ -171,7 +171,7 @@ class Link(Base):
         """Nothing from an earlier connection is sent on this one, but a stop that may not have arrived."""
         self._drain()
         if self._owes_a_stop or self._left_driving:
-            self._outbox.put(Order())
+            self._outbox.put(BaseCommand())
         over = threading.Event()
         writer = threading.Thread(target=self._write, args=(wire, over), daemon=True)
         writer.start()
@@ -199,12 +199,12 @@ class Link(Base):
         # The reader sees this thread end, and reports it.
         with suppress(Exception):
             while not over.is_set():
-                item: Order | Callable[[], None] | None
+                item: BaseCommand | Callable[[], None] | None
                 try:
                     item = self._outbox.get(timeout=POLL_S)
                 except Empty:
-                    item = Order() if self.now() > zero_at else None
-                if isinstance(item, Order):
+                    item = BaseCommand() if self.now() > zero_at else None
+                if isinstance(item, BaseCommand):
                     driving = item.twist != Twist()
                     self._driving, self._left_driving = driving, self._left_driving or driving
                     zero_at = self.now() + _ORDER_LASTS_S if driving else math.inf
@@ -213,7 +213,7 @@ class Link(Base):
                 elif item:
                     item()
             if zero_at < math.inf:
-                wire.send(Order())
+                wire.send(BaseCommand())
 
 
 def number(value: Any) -> float:

@@ -8,9 +8,9 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from quackd_mcp.bodies.mobile.base import Head, Order, Pose, Sense, Twist
+from quackd_mcp.bodies.mobile.base import BaseCommand, BaseState, Head, Pose, Twist
 from quackd_mcp.bodies.mobile.real.address import host_of, split
-from quackd_mcp.bodies.mobile.real.link import CONNECT_S, MOST_BYTES, POLL_S, Link, Wire, number
+from quackd_mcp.bodies.mobile.real.link import CONNECT_S, MOST_BYTES, POLL_S, NetworkBase, Wire, number
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.text import clip
 
@@ -49,12 +49,12 @@ class _Robotd(Wire):
         if self._socket.send(line) != len(line):
             raise QuackdError("it has stopped reading")
 
-    def send(self, order: Order) -> None:
+    def send(self, order: BaseCommand) -> None:
         self.write("robot.move", dict(zip(("vx", "vy", "vyaw"), order.twist, strict=True)))
         if order.twist == Twist():
             self.write("robot.stop", {}, "stop")
 
-    def receive(self) -> Sense | None:
+    def receive(self) -> BaseState | None:
         if time.monotonic() > self._health_due:
             self._health_due = time.monotonic() + _HEALTH_EVERY_S
             self.write("robot.health", {}, "health")
@@ -94,11 +94,11 @@ def _refusal(reply: dict[str, Any]) -> str | None:
     return None if result.get("accepted", True) else clip(str(result.get("reason") or "it gave no reason"), 200)
 
 
-def _sense(state: dict[str, Any], health: dict[str, Any]) -> Sense:
+def _sense(state: dict[str, Any], health: dict[str, Any]) -> BaseState:
     policy, safety, odom = clip(str(state["policy"]), 40), state["safety"], state["odom"]
     posture = "carried" if safety.get("picked_up") else _POSTURES.get(policy, "standing")
     battery, camera = health.get("battery"), (state.get("frames") or {}).get("camera")
-    return Sense(
+    return BaseState(
         Pose(*map(number, (*odom["position"][:2], odom["yaw"]))),
         Twist(*map(number, state["move"]["applied"])),
         posture="fallen" if safety["fallen"] or safety["limp"] else posture,
@@ -125,7 +125,7 @@ def _request(action: str, detail: Any) -> tuple[str, dict[str, Any]]:
     return ("robot.do", {"skill": detail}) if action == "skill" else ("robot.sound", {"tag": detail})
 
 
-class Microduck(Link):
+class Microduck(NetworkBase):
     has_camera = False
 
     def __init__(self, address: str) -> None:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from anyio import to_thread
 
 from quackd_mcp.bodies.extras import need
-from quackd_mcp.bodies.mobile.base import Order, Pose, Sense, Twist
+from quackd_mcp.bodies.mobile.base import BaseCommand, BaseState, Pose, Twist
 from quackd_mcp.bodies.mobile.real.address import host_of, settings, split
-from quackd_mcp.bodies.mobile.real.link import CONNECT_S, MOST_BYTES, POLL_S, EncodedFrame, Link, Wire, number
+from quackd_mcp.bodies.mobile.real.link import CONNECT_S, MOST_BYTES, POLL_S, EncodedFrame, NetworkBase, Wire, number
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.text import clip
 
@@ -54,14 +54,14 @@ class _Bridge(Wire):
     def _write(self, **message: Any) -> None:
         self._socket.send(json.dumps(message))
 
-    def send(self, order: Order) -> None:
+    def send(self, order: BaseCommand) -> None:
         vx, vy, wz = map(float, order.twist)
         twist = {"linear": {"x": vx, "y": vy, "z": 0.0}, "angular": {"x": 0.0, "y": 0.0, "z": wz}}
         # rosbridge stamps a header that has no stamp with the robot's own clock.
         stamped = {"header": {"frame_id": "base_link"}, "twist": twist}
         self._write(op="publish", topic=self._given["cmd_vel"], msg=stamped if self._stamped else twist)
 
-    def receive(self) -> Sense | None:
+    def receive(self) -> BaseState | None:
         try:
             message = json.loads(self._socket.recv(POLL_S))
         except TimeoutError:
@@ -84,17 +84,17 @@ def _swapped(image_format: str) -> bool:
     return bool(two_parts) and "compressed bgr" not in compressed
 
 
-def _sense(odometry: dict[str, Any]) -> Sense:
+def _sense(odometry: dict[str, Any]) -> BaseState:
     pose, twist = odometry["pose"]["pose"], odometry["twist"]["twist"]
     w, x, y, z = (number(pose["orientation"][name]) for name in "wxyz")
     heading = math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
-    return Sense(
+    return BaseState(
         Pose(number(pose["position"]["x"]), number(pose["position"]["y"]), heading),
         Twist(*map(number, (twist["linear"]["x"], twist["linear"]["y"], twist["angular"]["z"]))),
     )
 
 
-class Rosbridge(Link):
+class Rosbridge(NetworkBase):
     def __init__(self, address: str) -> None:
         url = split(address, ("ws", "wss"), EXAMPLE)
         self.given = settings(url, _SETTINGS)

@@ -4,12 +4,12 @@ from functools import partial
 
 from quackd_mcp.bodies.mobile.base import LIFT, Twist
 from quackd_mcp.bodies.mobile.body import build
-from quackd_mcp.bodies.mobile.kind import Kind
-from quackd_mcp.bodies.mobile.real.hosts import EXAMPLE, AlohaMiniWire, Host
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
+from quackd_mcp.bodies.mobile.real.hosts import EXAMPLE, AlohaMiniWire, ZmqHost
 from quackd_mcp.bodies.mobile.verbs.arms import ARM, SIDES, gripper_verb, home_arms_verb, lift_verb, move_joints_verb
 from quackd_mcp.contract.datasheet import Datasheet, Figure
 
-KIND = Kind(
+KIND = MobileRobotSpec(
     guide=(
         "An AlohaMini: two arms on a lift, on a base that can drive in any direction. Grippers run from 0 (shut) to "
         "100 (open). Only the second model has wrist_yaw."
@@ -32,7 +32,7 @@ KIND = Kind(
         lift_verb(base),
         gripper_verb(base, "arm_{}_gripper"),
     ],
-    real=partial(Host, AlohaMiniWire),
+    real=partial(ZmqHost, AlohaMiniWire),
     example_address=EXAMPLE,
     radius_m=0.22,
     height_m=1.0,

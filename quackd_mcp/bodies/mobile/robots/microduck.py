@@ -4,13 +4,13 @@ from functools import partial
 
 from quackd_mcp.bodies.mobile.base import Twist
 from quackd_mcp.bodies.mobile.body import build
-from quackd_mcp.bodies.mobile.kind import Kind
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
 from quackd_mcp.bodies.mobile.real.robotd import EXAMPLE, Microduck
 from quackd_mcp.bodies.mobile.verbs.head import gaze_verb, voice_verbs
 from quackd_mcp.bodies.mobile.verbs.legs import duck_verbs
 from quackd_mcp.contract.datasheet import Datasheet, Figure
 
-KIND = Kind(
+KIND = MobileRobotSpec(
     guide="A Microduck: a small biped with a beak and a head that turns. It must be standing to walk, kick or grab.",
     datasheet=Datasheet(
         mass_kg=Figure(value=0.8),

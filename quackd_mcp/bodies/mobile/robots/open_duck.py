@@ -4,11 +4,11 @@ from functools import partial
 
 from quackd_mcp.bodies.mobile.base import Twist
 from quackd_mcp.bodies.mobile.body import build
-from quackd_mcp.bodies.mobile.kind import Kind
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
 from quackd_mcp.bodies.mobile.verbs.head import express_verb, gaze_verb, voice_verbs
 from quackd_mcp.contract.datasheet import Datasheet, Figure
 
-KIND = Kind(
+KIND = MobileRobotSpec(
     guide="An Open Duck Mini: a biped with two antennas and a neck that turns only a little. It cannot get up again.",
     datasheet=Datasheet(
         height_m=Figure(value=0.42),

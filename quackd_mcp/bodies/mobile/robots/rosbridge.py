@@ -5,7 +5,7 @@ from typing import Any
 
 from quackd_mcp.bodies.mobile.base import Base, Twist
 from quackd_mcp.bodies.mobile.body import build
-from quackd_mcp.bodies.mobile.kind import Kind
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
 from quackd_mcp.bodies.mobile.real.rosbridge import EXAMPLE, IMAGE, ODOMETRY, TWIST, Rosbridge
 from quackd_mcp.bodies.seam import Call, Outcome, Verb
 from quackd_mcp.common.schema import Args
@@ -45,7 +45,7 @@ def _introspect_verb(base: Base) -> Verb[Args]:
     return Verb("introspect", about, Args, introspect, VerbClass.READ, timeout_s=30)
 
 
-KIND = Kind(
+KIND = MobileRobotSpec(
     guide="A wheeled ROS 2 base. It drives forward and back, and turns, but cannot move sideways.",
     datasheet=Datasheet(
         manipulator="none",

@@ -4,13 +4,13 @@ from functools import partial
 
 from quackd_mcp.bodies.mobile.base import Twist
 from quackd_mcp.bodies.mobile.body import build
-from quackd_mcp.bodies.mobile.kind import Kind
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
 from quackd_mcp.bodies.mobile.verbs.arms import gripper_verb
 from quackd_mcp.bodies.mobile.verbs.head import look_verb
 from quackd_mcp.bodies.mobile.verbs.legs import humanoid_verbs
 from quackd_mcp.contract.datasheet import Datasheet, Figure
 
-KIND = Kind(
+KIND = MobileRobotSpec(
     guide="A ToddlerBot: a small humanoid with a head that turns. Its arms move only in the motions of perform.",
     datasheet=Datasheet(
         mass_kg=Figure(value=3.4),

@@ -4,14 +4,14 @@ from functools import partial
 
 from quackd_mcp.bodies.mobile.base import Twist
 from quackd_mcp.bodies.mobile.body import build
-from quackd_mcp.bodies.mobile.kind import Kind
-from quackd_mcp.bodies.mobile.real.hosts import EXAMPLE, Host, XLeRobotWire
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
+from quackd_mcp.bodies.mobile.real.hosts import EXAMPLE, XLeRobotWire, ZmqHost
 from quackd_mcp.bodies.mobile.verbs.arms import ARM, SIDES, gripper_verb, move_joints_verb
 from quackd_mcp.contract.datasheet import Band, Datasheet, Figure
 
 _JOINTS = [f"{side}_arm_{joint}" for side in SIDES for joint in ARM]
 
-KIND = Kind(
+KIND = MobileRobotSpec(
     guide="An XLeRobot: two arms on a cart that can drive in any direction. Grippers run from 0 (shut) to 100 (open).",
     datasheet=Datasheet(
         mass_kg=Figure(value=12),
@@ -29,7 +29,7 @@ KIND = Kind(
     ),
     limits=Twist(0.3, 0.2, 1.5),
     verbs=lambda base: [move_joints_verb(base, _JOINTS, 1), gripper_verb(base, "{}_arm_gripper")],
-    real=partial(Host, XLeRobotWire),
+    real=partial(ZmqHost, XLeRobotWire),
     example_address=EXAMPLE,
     radius_m=0.25,
     height_m=1.0,

@@ -9,9 +9,9 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from quackd_mcp.bodies.camera import Sketch, drawn
-from quackd_mcp.bodies.mobile.base import TICK_S, Base, Order, Sense
-from quackd_mcp.bodies.mobile.kind import Kind
-from quackd_mcp.bodies.mobile.sim.world import World
+from quackd_mcp.bodies.mobile.base import TICK_S, Base, BaseCommand, BaseState
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
+from quackd_mcp.bodies.mobile.sim.world import PlanarWorld
 from quackd_mcp.bodies.seam import Picture
 
 if TYPE_CHECKING:
@@ -22,21 +22,21 @@ _DEADMAN_S = 0.5
 
 
 class Simulated(Base):
-    def __init__(self, kind: Kind, seed: int | None, real_time: bool) -> None:
-        self._world, self._real_time = World.new(kind, seed), real_time
+    def __init__(self, kind: MobileRobotSpec, seed: int | None, real_time: bool) -> None:
+        self._world, self._real_time = PlanarWorld.new(kind, seed), real_time
         self._virtual_s = 0.0
         self._on_tick: Callable[[], None] = lambda: None
         self._stepped_to = self._ordered_at = self.now()
 
     @property
-    def world(self) -> World:
+    def world(self) -> PlanarWorld:
         """Brought up to date whenever it is looked at, so an idle simulator costs nothing."""
         world, now = self._world, self.now()
         while world.busy and self._stepped_to < now - 1e-9:
             seconds = min(_STEP_S, now - self._stepped_to)
             world.step(seconds)
             self._stepped_to += seconds
-            if world.order != Order() and self._stepped_to > self._ordered_at + _DEADMAN_S:
+            if world.order != BaseCommand() and self._stepped_to > self._ordered_at + _DEADMAN_S:
                 world.halt()
         self._stepped_to = now
         return world
@@ -52,10 +52,10 @@ class Simulated(Base):
     def film(self, on_tick: Callable[[], None]) -> None:
         self._real_time, self._on_tick, self._stepped_to = False, on_tick, self._virtual_s
 
-    def sense(self) -> Sense:
+    def sense(self) -> BaseState:
         return self.world.sense()
 
-    def send(self, order: Order) -> None:
+    def send(self, order: BaseCommand) -> None:
         world = self.world
         world.order, world.touching, self._ordered_at = order, None, self.now()
 

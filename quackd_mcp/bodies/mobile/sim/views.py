@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from PIL.Image import Image
 
 from quackd_mcp.bodies.mobile.base import LIFT
-from quackd_mcp.bodies.mobile.sim.world import EYE_M, HALF_ROOM_M, HALF_VIEW, RADII_M, World
-from quackd_mcp.common.drawing import Pinhole, Solid, Vector, at, ball, box, cylinder, draw
+from quackd_mcp.bodies.mobile.sim.world import EYE_M, HALF_ROOM_M, HALF_VIEW, RADII_M, PlanarWorld
+from quackd_mcp.rendering.drawing import Pinhole, Solid, Vector, at, ball, box, cylinder, draw
 
 _ORANGE, _GREEN, _BLUE, _SKIN = (1.0, 0.45, 0.05), (0.3, 0.65, 0.4), (0.25, 0.45, 0.8), (0.9, 0.75, 0.62)
 _WALL, _DARK = (0.75, 0.76, 0.8), (0.2, 0.21, 0.24)
@@ -17,14 +17,14 @@ _GRID_M = HALF_ROOM_M / 10
 _SQUAT = {"sitting": 0.6, "kneeling": 0.7, "fallen": 0.25}
 
 
-def camera(world: World) -> Image:
+def camera(world: PlanarWorld) -> Image:
     ahead = world.at + rect(1, world.pose.heading + math.radians(world.head.yaw))
     pitch = -80 if world.posture == "fallen" else world.head.pitch
     eye = Pinhole(_above(world.at, EYE_M), _above(ahead, EYE_M + math.tan(math.radians(pitch))), 2 * HALF_VIEW.pitch)
     return draw(list(_room(world)), eye, _GRID_M)
 
 
-def overview(world: World) -> Image:
+def overview(world: PlanarWorld) -> Image:
     return draw([*_room(world), *_robot(world)], _ABOVE, _GRID_M)
 
 
@@ -32,7 +32,7 @@ def _above(point: complex, height: float) -> Vector:
     return point.real, point.imag, height
 
 
-def _room(world: World) -> Iterator[Solid]:
+def _room(world: PlanarWorld) -> Iterator[Solid]:
     for yaw in (quarter * math.pi / 2 for quarter in range(4)):
         yield box(at(*_above(rect(HALF_ROOM_M + 0.02, yaw), 0.08), yaw), (0.02, HALF_ROOM_M + 0.04, 0.08), _WALL)
     things, half = world.things, RADII_M["box"] / math.sqrt(2)
@@ -42,7 +42,7 @@ def _room(world: World) -> Iterator[Solid]:
     yield ball(_above(things["person"], 1.0), 0.11, _SKIN)
 
 
-def _robot(world: World) -> Iterator[Solid]:
+def _robot(world: PlanarWorld) -> Iterator[Solid]:
     kind, heading, radius = world.kind, world.pose.heading, world.kind.radius_m
     height = kind.height_m * _SQUAT.get(world.posture, 1)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from quackd_mcp.bodies.mobile.base import LIFT, Head, Order, Pose, Sense, Sighting, Twist, clamp
-from quackd_mcp.bodies.mobile.kind import Kind
+from quackd_mcp.bodies.mobile.base import LIFT, BaseCommand, BaseState, Detection, Head, Pose, Twist, clamp
+from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
 from quackd_mcp.common.numbers import wrapped
 
 HALF_ROOM_M = 2.0
@@ -39,12 +39,12 @@ def _place(seed: int | None) -> dict[str, complex]:
 
 
 @dataclass
-class World:
-    kind: Kind
+class PlanarWorld:
+    kind: MobileRobotSpec
     things: dict[str, complex]
     joints: dict[str, float]
     pose: Pose = field(default_factory=Pose)
-    order: Order = field(default_factory=Order)
+    order: BaseCommand = field(default_factory=BaseCommand)
     twist: Twist = field(default_factory=Twist)
     posture: str = "standing"
     head: Head = field(default_factory=Head)
@@ -58,7 +58,7 @@ class World:
     left_s: float = 0.0
 
     @classmethod
-    def new(cls, kind: Kind, seed: int | None) -> "World":
+    def new(cls, kind: MobileRobotSpec, seed: int | None) -> "PlanarWorld":
         return cls(kind, _place(seed), dict(kind.joints))
 
     @property
@@ -67,10 +67,10 @@ class World:
 
     @property
     def busy(self) -> bool:
-        return bool(self.order != Order() or self.doing or self.rolling or self.head != self.head_goal)
+        return bool(self.order != BaseCommand() or self.doing or self.rolling or self.head != self.head_goal)
 
     def halt(self) -> None:
-        self.order, self.twist, self.head_goal, self.doing = Order(), Twist(), self.head, None
+        self.order, self.twist, self.head_goal, self.doing = BaseCommand(), Twist(), self.head, None
 
     def act(self, action: str, detail: Any) -> None:
         if action == "look":
@@ -138,12 +138,12 @@ class World:
         toggled = "standing" if self.posture == "sitting" else "sitting"
         self.posture = {"rise": "standing", "kneel": "kneeling", "sit_toggle": toggled}.get(skill, self.posture)
 
-    def _sighting(self, label: str) -> Sighting:
+    def _sighting(self, label: str) -> Detection:
         offset = self.things[label] - self.at
         gap = max(0.0, abs(offset) - self.kind.radius_m - RADII_M[label])
-        return Sighting(label, gap, wrapped(phase(offset) - self.pose.heading))
+        return Detection(label, gap, wrapped(phase(offset) - self.pose.heading))
 
-    def _seen(self) -> Iterator[Sighting]:
+    def _seen(self) -> Iterator[Detection]:
         """Nearest first: what is in the camera's view, and not behind the box or the person."""
         covers: list[tuple[float, float]] = []
         for each in sorted(map(self._sighting, LABELS), key=lambda each: each.gap_m):
@@ -156,9 +156,9 @@ class World:
             if each.label != "ball":
                 covers.append((each.bearing, math.atan2(radius, away)))
 
-    def sense(self) -> Sense:
+    def sense(self) -> BaseState:
         kind, ball = self.kind, self.things["ball"]
-        return Sense(
+        return BaseState(
             self.pose,
             self.twist,
             posture=self.posture if kind.legged else None,

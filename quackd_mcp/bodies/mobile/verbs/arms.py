@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, create_model
 
-from quackd_mcp.bodies.mobile.base import LIFT, TICK_S, Base, Order, clamp
+from quackd_mcp.bodies.mobile.base import LIFT, TICK_S, Base, BaseCommand, clamp
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Verb
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP, VerbClass
@@ -44,13 +44,13 @@ async def _reach(base: Base, goals: Goals, seconds: float, call: Call) -> dict[s
                     name.endswith("gripper") and goals[name] < at[name] for name in short
                 )
                 return short
-            base.send(Order(joints={name: at[name] + clamp(wanted[name] - at[name], _LEAD) for name in goals}))
+            base.send(BaseCommand(joints={name: at[name] + clamp(wanted[name] - at[name], _LEAD) for name in goals}))
             ticks_at_goal += share == 1
             call.progress(share, "moving joints")
             await base.tick()
     finally:
         if keep_last_goal:
-            base.send(Order())
+            base.send(BaseCommand())
         else:
             base.halt()
 
@@ -113,11 +113,11 @@ class Sided(Args):
     side: Literal["left", "right", "both"] = "right"
 
 
-class Gripper(Sided):
+class SidedGripper(Sided):
     open: bool = True
 
 
-class Grip(Sided):
+class SidedGrip(Sided):
     close: bool = True
 
 
@@ -127,8 +127,8 @@ def gripper_verb(base: Base, joint: str, name: str = "gripper") -> Verb[Any]:
     def joints(args: Sided) -> list[str]:
         return [joint.format(side) for side in SIDES if args.side in (side, "both")]
 
-    async def gripper(args: Gripper | Grip, call: Call) -> Outcome:
-        opening = args.open if isinstance(args, Gripper) else not args.close
+    async def gripper(args: SidedGripper | SidedGrip, call: Call) -> Outcome:
+        opening = args.open if isinstance(args, SidedGripper) else not args.close
         goals, before = dict.fromkeys(joints(args), 100.0 * opening), base.sense().joints
         seconds = max(TICK_S, *(abs(goal - before[each]) / _GRIPPER_SPEED for each, goal in goals.items()))
         short = await _reach(base, goals, seconds, call)
@@ -141,7 +141,7 @@ def gripper_verb(base: Base, joint: str, name: str = "gripper") -> Verb[Any]:
     def check(args: Sided, reading: Reading) -> str | None:
         return _lacking(joints(args), reading)
 
-    model = Grip if name == "grip" else Gripper
+    model = SidedGrip if name == "grip" else SidedGripper
     return Verb(name, "Open or shut a gripper.", model, gripper, check=check, timeout_s=5, grips=True)
 
 
@@ -164,7 +164,7 @@ def lift_verb(base: Base) -> Verb[Lift]:
         gained_at = base.now()
         try:
             while gap > 2 and base.now() - gained_at < 1:
-                base.send(Order(joints={LIFT: args.height_mm}))
+                base.send(BaseCommand(joints={LIFT: args.height_mm}))
                 call.progress(1 - gap / first, "moving the lift")
                 await base.tick()
                 if (gap := abs(args.height_mm - base.sense().joints[LIFT])) < best - 1:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from quackd_mcp.bodies.mobile.base import TICK_S, Base, Order, Sense, Twist
+from quackd_mcp.bodies.mobile.base import TICK_S, Base, BaseCommand, BaseState, Twist
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Verb
 from quackd_mcp.common.numbers import rounded
 from quackd_mcp.common.schema import Args
@@ -42,11 +42,11 @@ class Driven:
     trouble: str | None
 
 
-async def drive(base: Base, steer: Callable[[Sense, float], Twist | None], limit_s: float) -> Driven:
+async def drive(base: Base, steer: Callable[[BaseState, float], Twist | None], limit_s: float) -> Driven:
     """Send what `steer` asks for, given a sample and the seconds so far, until it gives None or time is up."""
     began, last, went, trouble = base.now(), base.sense(), Twist(), None
 
-    def follow() -> Sense:
+    def follow() -> BaseState:
         nonlocal last, went
         now = base.sense()
         last, went = now, Twist(*(a + b for a, b in zip(went, last.pose.step_to(now.pose), strict=True)))
@@ -54,7 +54,7 @@ async def drive(base: Base, steer: Callable[[Sense, float], Twist | None], limit
 
     try:
         while not trouble and (spent := base.now() - began) < limit_s - 1e-9 and (twist := steer(last, spent)):
-            base.send(Order(base.clamped(twist)))
+            base.send(BaseCommand(base.clamped(twist)))
             await base.tick(min(TICK_S, limit_s - spent))
             trouble = _trouble(follow())
     finally:
@@ -64,7 +64,7 @@ async def drive(base: Base, steer: Callable[[Sense, float], Twist | None], limit
     return Driven(went, seconds, trouble or (moving and f"{moving} did not stop"))
 
 
-def _trouble(sense: Sense) -> str | None:
+def _trouble(sense: BaseState) -> str | None:
     down = sense.posture not in (None, "standing") and f"is {sense.posture}"
     found = [part for part in (sense.touching and f"ran into the {sense.touching}", down) if part]
     return f"it {' and '.join(found)}" if found else None
@@ -99,7 +99,7 @@ def move_verb(base: Base) -> Verb[Move]:
     async def move(args: Move, call: Call) -> Outcome:
         twist = base.clamped(args.twist)
 
-        def steer(sense: Sense, spent: float) -> Twist:
+        def steer(sense: BaseState, spent: float) -> Twist:
             call.progress(spent / args.duration_s, "moving")
             return twist
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from quackd_mcp.bodies.mobile.base import Base, Head, Sense, clamp
+from quackd_mcp.bodies.mobile.base import Base, BaseState, Head, clamp
 from quackd_mcp.bodies.mobile.verbs.driving import upright
 from quackd_mcp.bodies.mobile.verbs.legs import skill
 from quackd_mcp.bodies.seam import Call, Outcome, Refused, Verb
@@ -41,7 +41,7 @@ async def aim(base: Base, goal: Head, call: Call) -> Outcome:
     if base.sense().head is None:
         raise Refused("This robot does not report where its head points, so a gaze cannot be checked.")
 
-    def there(sense: Sense) -> bool:
+    def there(sense: BaseState) -> bool:
         return sense.head is not None and math.dist(sense.head, goal) < 0.01
 
     await base.act("look", goal)

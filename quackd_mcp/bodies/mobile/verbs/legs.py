@@ -18,7 +18,7 @@ class Kick(Args):
     leg: Literal["left", "right"] = "right"
 
 
-class Perform(Args):
+class PerformSkill(Args):
     motion: Literal["hold", "kneel", "cuddle", "push_up", "crawl"]
 
 
@@ -80,10 +80,10 @@ def humanoid_verbs(base: Base) -> list[Verb[Any]]:
     async def stand(args: Args, call: Call) -> Outcome:
         return await _take(base, "standing", call, "enable")
 
-    async def perform(args: Perform, call: Call) -> Outcome:
+    async def perform(args: PerformSkill, call: Call) -> Outcome:
         return await skill(base, args.motion, call)
 
     return [
         Verb("stand", "Take the standing pose. It cannot get up from a fall.", Args, stand, VerbClass.CONFIRM, upright),
-        Verb("perform", "Play a whole-body motion.", Perform, perform, VerbClass.CONFIRM, standing),
+        Verb("perform", "Play a whole-body motion.", PerformSkill, perform, VerbClass.CONFIRM, standing),
     ]

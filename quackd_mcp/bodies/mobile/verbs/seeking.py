@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from quackd_mcp.bodies.mobile.base import TICK_S, Base, Head, Sense, Sighting, Twist
+from quackd_mcp.bodies.mobile.base import TICK_S, Base, BaseState, Detection, Head, Twist
 from quackd_mcp.bodies.mobile.sim.world import LABELS
 from quackd_mcp.bodies.mobile.verbs.driving import drive, standing
 from quackd_mcp.bodies.mobile.verbs.head import aim
@@ -53,11 +53,11 @@ class SearchScan(Seek):
     max_steps: Annotated[int, Field(ge=1, le=16)] = 8
 
 
-def in_view(sense: Sense) -> str:
+def in_view(sense: BaseState) -> str:
     return f"in view: {'; '.join(map(str, sense.seen or ())) or 'nothing'}"
 
 
-def _find(sense: Sense, label: str) -> Sighting | None:
+def _find(sense: BaseState, label: str) -> Detection | None:
     return next((each for each in sense.seen or () if each.label == label), None)
 
 
@@ -76,10 +76,10 @@ async def _go_to(base: Base, args: Approach, limit_s: float, call: Call) -> Outc
     if first is None:
         return Outcome(False, f"the {args.target} is not in view, so nothing moved. Call search_scan first")
 
-    def arrived(seen: Sighting) -> bool:
+    def arrived(seen: Detection) -> bool:
         return seen.gap_m <= args.stop_distance + 0.005 and abs(seen.bearing) <= _FACING
 
-    def steer(sense: Sense, spent: float) -> Twist | None:
+    def steer(sense: BaseState, spent: float) -> Twist | None:
         if (seen := _find(sense, args.target)) is None or arrived(seen):
             return None
         call.progress(1 - seen.gap_m / max(first.gap_m, seen.gap_m, 0.01), str(seen))
@@ -102,7 +102,7 @@ async def _turn(base: Base, angle: float, each_tick: Callable[[], None]) -> str 
     """Turn on the spot by up to half a circle. Return what went wrong, if anything did."""
     goal = base.sense().pose.heading + angle
 
-    def steer(sense: Sense, spent: float) -> Twist | None:
+    def steer(sense: BaseState, spent: float) -> Twist | None:
         each_tick()
         error = wrapped(goal - sense.pose.heading)
         return Twist(wz=_turn_rate(error)) if abs(error) > 0.01 else None

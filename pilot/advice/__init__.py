@@ -1,1 +1,0 @@
-"""A decider's uses beside the stepper. None of them widens what is allowed."""

@@ -1,0 +1,1 @@
+"""Asking a decider whether a call or a text is safe."""

@@ -1,0 +1,107 @@
+"""A server as a child process, over stdio.
+
+The SDK's own stdio client cannot start a child until the SDK is imported, which takes half as long as the child needs
+to start. This one can, so the two overlap.
+"""
+
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from anyio.abc import ByteReceiveStream, ByteSendStream, ObjectReceiveStream, ObjectSendStream, Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from pilot.common.environment import for_the_server
+from quackd_mcp.common.errors import QuackdError, UsageError
+
+if TYPE_CHECKING:
+    from mcp.shared.message import SessionMessage
+
+_GRACE_S = 2.0
+_MAX_LINE_BYTES = 64 * 1024 * 1024
+_CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound, OSError)
+
+
+class ChildTransport:
+    remote = False
+    refusal: str | None = None
+
+    def __init__(self, robot: str, flags: Sequence[str] = ()) -> None:
+        self.name = robot
+        self.command = [sys.executable, "-P", "-m", "pilot", "serve-mcp", f"--robot={robot}", *flags]
+        self._early: Process | None = None
+
+    @asynccontextmanager
+    async def head_start(self) -> AsyncIterator[None]:
+        """Start the server now, for the next `transport`."""
+        async with _running(self.command) as self._early:
+            yield
+
+    @asynccontextmanager
+    async def transport(self) -> AsyncIterator[Any]:
+        arrived, incoming = anyio.create_memory_object_stream["SessionMessage"]()
+        outgoing, leaving = anyio.create_memory_object_stream["SessionMessage"]()
+        with arrived, incoming, outgoing, leaving:
+            async with nullcontext() if self._early else self.head_start(), anyio.create_task_group() as pumps:
+                process, self._early = self._early, None
+                assert process and process.stdin and process.stdout
+                pumps.start_soon(_read, process.stdout, arrived)
+                pumps.start_soon(_write, leaving, process.stdin)
+                yield incoming, outgoing
+                pumps.cancel_scope.cancel()
+
+    def failure(self, error: BaseException) -> QuackdError:
+        return UsageError(f"the server for {self.name} did not start")
+
+
+@asynccontextmanager
+async def _running(command: Sequence[str]) -> AsyncIterator[Process]:
+    # Out of the terminal's reach, so that Ctrl-C leaves it there to take the pilot's stop.
+    apart = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+    process = await anyio.open_process(
+        command, stderr=sys.stderr, env=for_the_server(), start_new_session=True, creationflags=apart
+    )
+    try:
+        yield process
+    finally:
+        with anyio.CancelScope(shield=True):
+            await _end(process)
+
+
+async def _end(process: Process) -> None:
+    """The order that MCP gives: close its input, then terminate it, then kill it."""
+    assert process.stdin and process.stdout
+    with anyio.move_on_after(_GRACE_S), suppress(*_CLOSED):
+        await process.stdin.aclose()
+        async for _ in process.stdout:
+            pass
+        await process.wait()
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            process.terminate()
+    with anyio.move_on_after(_GRACE_S):
+        await process.aclose()
+
+
+async def _read(stdout: ByteReceiveStream, arrived: "ObjectSendStream[SessionMessage]") -> None:
+    from mcp.shared.message import SessionMessage
+    from mcp_types import jsonrpc_message_adapter
+
+    lines = BufferedByteReceiveStream(stdout)
+    async with arrived:
+        with suppress(*_CLOSED):
+            while True:
+                line = await lines.receive_until(b"\n", _MAX_LINE_BYTES)
+                # What a library prints as it is imported is no message.
+                with suppress(ValueError):
+                    await arrived.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
+
+
+async def _write(leaving: "ObjectReceiveStream[SessionMessage]", stdin: ByteSendStream) -> None:
+    async with leaving:
+        with suppress(*_CLOSED):
+            async for each in leaving:
+                await stdin.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")

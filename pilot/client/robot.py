@@ -1,0 +1,176 @@
+"""The pilot's side of MCP: one robot, whether it is a child process or across the network."""
+
+import secrets
+from base64 import b64decode
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from typing import Any, TypeVar, cast
+
+import anyio
+from mcp import Client, MCPError, types
+from mcp.client.session import ElicitationFnT
+from mcp.shared.dispatcher import ProgressFnT
+from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError
+from pydantic import ValidationError
+
+from pilot.client.transports import Transport
+from quackd_mcp import __version__
+from quackd_mcp.common.errors import QuackdError
+from quackd_mcp.contract import wire
+from quackd_mcp.contract.datasheet import RobotInfo
+from quackd_mcp.contract.results import Result, State
+
+T = TypeVar("T")
+
+CONNECT_S = 60.0
+RECONNECT_S = 15.0
+_RETRY_S = 0.25
+_SILENT_BEATS = 50
+"""After this many unanswered heartbeats in a row, no reply that is still awaited will come."""
+
+
+class Lost(QuackdError):
+    """This client can no longer reach the server that it was talking to."""
+
+
+class Robot:
+    tools: list[types.Tool]
+    info: RobotInfo
+
+    def __init__(self, client: Client, link: Transport, heartbeats: bool) -> None:
+        self.client = client
+        self.link = link
+        self.dropped = False
+        """Set when the connection was lost and came back. Whoever tells the model clears it."""
+        self.meta: dict[str, Any] = {wire.CLIENT: secrets.token_hex(8)} | ({wire.HEARTBEAT: True} if heartbeats else {})
+        self._call_ids = count(1)
+        self._unanswered = 0
+        self._unchecked = False
+        self._awaited: set[anyio.CancelScope] = set()
+
+    async def send(
+        self, name: str, arguments: Mapping[str, Any], progress: ProgressFnT | None = None
+    ) -> types.CallToolResult:
+        """Call a tool. If the reply is lost it is asked for again under the same id, so nothing runs twice."""
+        meta = self._meta({wire.CALL_ID: str(next(self._call_ids))})
+        return await self._request(lambda: self.client.call_tool(name, dict(arguments), None, progress, meta=meta))
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> Result:
+        return result_of(await self.send(name, arguments))
+
+    async def read(self, uri: str) -> types.ReadResourceResult:
+        return await self._request(lambda: self.client.read_resource(uri, meta=self._meta()))
+
+    async def state(self) -> State:
+        return State.model_validate_json(text_of(await self.read(wire.STATE_URI)))
+
+    async def picture(self) -> tuple[bytes, float]:
+        """The newest JPEG, and its age in seconds."""
+        read = await self.read(wire.CAMERA_URI)
+        frame = cast(types.BlobResourceContents, read.contents[0])
+        return b64decode(frame.blob), float((frame.meta or read.meta or {}).get("age_s", 0))
+
+    async def beat(self) -> None:
+        """Each heartbeat is sent on time, whether or not the last has been answered."""
+        async with anyio.create_task_group() as beats:
+            while True:
+                await anyio.sleep(wire.HEARTBEAT_S)
+                self._unanswered += 1
+                if self._unanswered % _SILENT_BEATS == 0:
+                    for scope in self._awaited:
+                        scope.cancel()
+                beats.start_soon(self._one_beat)
+
+    async def _one_beat(self) -> None:
+        with anyio.move_on_after(_SILENT_BEATS * wire.HEARTBEAT_S), suppress(MCPError):
+            try:
+                await self.client.read_resource(wire.HEARTBEAT_URI, meta=self._meta())
+                self._unanswered = 0
+            except ConnectionClosedError:
+                self.dropped = self._unchecked = True
+
+    def _meta(self, extra: Mapping[str, Any] | None = None) -> types.RequestParamsMeta:
+        return cast(types.RequestParamsMeta, {**self.meta, **(extra or {})})
+
+    async def _identify(self) -> RobotInfo:
+        return RobotInfo.model_validate_json(
+            text_of(await self.client.read_resource(wire.ROBOT_URI, meta=self._meta()))
+        )
+
+    async def _attempt(self, request: Callable[[], Awaitable[T]]) -> T | None:
+        """The reply, or None if the connection lost it."""
+        scope = anyio.CancelScope()
+        self._awaited.add(scope)
+        try:
+            with scope, suppress(ConnectionClosedError, RequestTimeoutError):
+                return await request()
+        except MCPError as error:
+            raise Lost(self.link.refusal) if self.link.refusal else QuackdError(error.message) from None
+        finally:
+            self._awaited.discard(scope)
+        return None
+
+    async def _request(self, request: Callable[[], Awaitable[T]]) -> T:
+        for _ in range(3):
+            if self._unchecked:
+                await self._reconnect()
+            if (reply := await self._attempt(request)) is not None:
+                return reply
+            self.dropped = self._unchecked = True
+        raise Lost(f"the connection to {self.link.name} keeps dropping")
+
+    async def _reconnect(self) -> None:
+        with anyio.move_on_after(RECONNECT_S if self.link.remote else _RETRY_S):
+            while (info := await self._attempt(self._identify)) is None:  # noqa: ASYNC110
+                await anyio.sleep(_RETRY_S)
+            restarted, self.info, self._unchecked = info.server != self.info.server, info, False
+            # A new server knows neither the task's limits nor which calls have run.
+            if restarted:
+                raise Lost(f"the server at {self.link.name} was restarted, so nothing was sent again")
+            return
+        how = f"has not answered for {RECONNECT_S:g} s" if self.link.remote else "has exited or hung"
+        raise Lost(f"the server of {self.link.name} {how}")
+
+    async def _open(self) -> None:
+        self.tools = (await self.client.list_tools(meta=self._meta())).tools
+        self.info = await self._identify()
+
+
+def text_of(read: types.ReadResourceResult) -> str:
+    return cast(types.TextResourceContents, read.contents[0]).text
+
+
+def result_of(reply: types.CallToolResult) -> Result:
+    try:
+        return Result.model_validate(reply.structured_content)
+    except ValidationError:
+        raise QuackdError("the server's result cannot be read; run the same release at both ends") from None
+
+
+@asynccontextmanager
+async def connect(link: Transport, ask: ElicitationFnT | None = None, heartbeats: bool = True) -> AsyncIterator[Robot]:
+    """`ask` answers the server's questions for a person. Without it the server knows that nobody is here."""
+    client = Client(
+        link.transport(),
+        elicitation_callback=ask,
+        elicitation_capabilities=types.ElicitationCapability(),
+        client_info=types.Implementation(name="quackd-pilot", version=__version__),
+        validate_tool_results=False,
+        cache=None,
+    )
+    opened = False
+    try:
+        with anyio.fail_after(CONNECT_S) as deadline:
+            async with client, anyio.create_task_group() as background:
+                robot = Robot(client, link, heartbeats)
+                await robot._open()
+                opened, deadline.deadline = True, float("inf")
+                if heartbeats:
+                    background.start_soon(robot.beat)
+                yield robot
+                background.cancel_scope.cancel()
+    except* (MCPError, TimeoutError, ValidationError) as errors:
+        if opened:
+            raise
+        raise link.failure(errors) from None

@@ -1,0 +1,98 @@
+"""A file of messages: one to a line, JSON Lines, or a column of a table. A bad row spoils only itself."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import StringIO
+
+from pilot.decide.questions import MOST_MESSAGE_CHARS
+from pilot.deciders.seam import Subject
+from quackd_mcp.common.errors import UsageError, near_miss
+from quackd_mcp.common.text import clip
+
+MOST_BYTES = 64 * 1024 * 1024
+_ROWS_ABOVE_A_HEADER = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    line: int
+    state: Subject = ""
+    fault: str | None = None
+
+
+def messages(text: str, source: str, column: str | None) -> list[Message]:
+    suffix = source.lower().rpartition(".")[2]
+    if "\0" in text:
+        raise UsageError(f"{source}: not UTF-8 text; save it again with the encoding UTF-8")
+    # Not splitlines, which also breaks at characters that a message or a JSON string may hold.
+    lines = [(at, line.strip()) for at, line in enumerate(re.split(r"\r\n|\r|\n", text), 1) if line.strip()]
+    first = lines[0][1] if lines else ""
+    if suffix in ("csv", "tsv") and column is None:
+        raise UsageError(f"{source}: say which column holds the messages, with --column NAME")
+    if suffix in ("jsonl", "ndjson", "json") or first.startswith('{"'):
+        if first.startswith("["):
+            raise UsageError(f"{source}: write one JSON value to a line, as `jq -c '.[]'` does")
+        found = [_from_json(at, line, column) for at, line in lines]
+    elif column and lines:
+        found = list(_from_table(text, source, column))
+    else:
+        found = [Message(at, line) for at, line in lines]
+    if not found:
+        raise UsageError(f"{source}: holds no message")
+    return found
+
+
+def _from_json(line: int, text: str, key: str | None) -> Message:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return Message(line, fault="not valid JSON")
+    if key and isinstance(value, dict):
+        if key not in value:
+            return Message(line, fault=f"no key '{key}'; {clip(near_miss(key, value), 200)}")
+        value = value[key]
+    if not isinstance(value, str | dict) or not value or str(value).isspace():
+        return Message(line, fault="a message is a text or an object, and is not empty")
+    return Message(line, value)
+
+
+def _from_table(text: str, source: str, column: str) -> Iterator[Message]:
+    csv.field_size_limit(MOST_MESSAGE_CHARS)
+    delimiter, skipped, header = _header(text, source, column)
+    rows, at = csv.reader(StringIO(text, newline=""), delimiter=delimiter, strict=True), header.index(_key(column))
+    line = 1
+    try:
+        for count, row in enumerate(rows):
+            if count > skipped and any(map(str.strip, row)) and list(map(_key, row)) != header:
+                cell = row[at].strip() if at < len(row) else ""
+                spilt = any(map(str.strip, row[len(header) :]))
+                fault = "more cells than the header has; quote the message" if spilt else None if cell else "empty"
+                yield Message(line, cell, fault)
+            line = rows.line_num + 1
+    except csv.Error as error:
+        # After a stray quote nobody can tell where the next row starts.
+        raise UsageError(f"{source}:{line}: {error}; check the quotes in this row") from None
+
+
+def _header(text: str, source: str, column: str) -> tuple[str, int, list[str]]:
+    """The delimiter is whichever makes the column's name a cell, in the first row that can hold it."""
+    top = StringIO(text[:65_536], newline="").readlines()[:_ROWS_ABOVE_A_HEADER]
+    found = [
+        (skipped, delimiter, names)
+        for delimiter in ",;\t|"
+        for skipped, row in enumerate(csv.reader(top, delimiter=delimiter))
+        if _key(column) in (names := list(map(_key, row)))
+    ]
+    if not found:
+        raise UsageError(f"{source}: no column '{column}'; the first line is: {clip(top[0].strip(), 200)}")
+    skipped, delimiter, names = min(found, key=lambda each: (each[0], -len(each[2])))
+    if names.count(_key(column)) > 1:
+        raise UsageError(f"{source}:{skipped + 1}: two columns are named '{column}'; rename one")
+    return delimiter, skipped, names
+
+
+def _key(name: str) -> str:
+    return name.strip().casefold()

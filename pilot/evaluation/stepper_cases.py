@@ -1,0 +1,94 @@
+"""Stepper turns: a labelled run is replayed on a mock robot, and the real stepper is asked before each call."""
+
+import json
+import math
+from typing import Annotated, Any, Self
+
+import anyio
+from pydantic import BeforeValidator, Field, model_validator
+
+from pilot.common.calls import FinishedCall, ToolCall
+from pilot.deciders.decider import Decider
+from pilot.evaluation.case_sets import CaseSet
+from pilot.evaluation.scores import Scores
+from pilot.evaluation.thresholds import Case
+from pilot.records.events import Events, Row
+from pilot.stepper.choices import Menu
+from pilot.stepper.questions import Story
+from pilot.stepper.task import Stepping
+from quackd_mcp.common.errors import UsageError
+from quackd_mcp.common.schema import Invalid
+from quackd_mcp.contract.duckfile import find_duck
+from quackd_mcp.contract.fields import Section, Sentence, shaped
+from quackd_mcp.contract.terms import Briefing
+
+# Every other gate hands the turn back, however sure the decider is.
+_ONLY_THE_FLOOR_LEFT = ("taken", "below_floor", "shadow_only")
+
+
+def _call(written: Any) -> ToolCall:
+    name, _, rest = written.strip().partition(" ") if isinstance(written, str) else ("", "", "?")
+    try:
+        return ToolCall(name, {**json.loads(rest or "{}")})
+    except (ValueError, TypeError):
+        raise ValueError(
+            """write a tool's name and its arguments as JSON, in quotes: 'gripper {"open": true}'"""
+        ) from None
+
+
+class _Run(Section):
+    task: str | None = None
+    goal: Sentence | None = None
+    robot: Annotated[str, shaped(r"[a-z][a-z0-9_]*:mock", "a mock, such as lerobot:mock")] = "lerobot:mock"
+    calls: Annotated[list[Annotated[Any, BeforeValidator(_call)]], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _one_task(self) -> Self:
+        if (self.task is None) == (self.goal is None):
+            raise Invalid("give either a task or a goal")
+        return self
+
+
+class TurnCases(CaseSet):
+    runs: Annotated[list[_Run], Field(min_length=1)]
+
+    async def score(self, decider: Decider, scores: Scores) -> None:
+        for run in self.runs:
+            rows: list[Row] = []
+            labels = await _replay(run, decider, scores, rows)
+            for row in rows:
+                if row["kind"] == "decision" and row["gate"] != "not_offered":
+                    expected = labels[row["turn"] - 1]
+                    answer = row["choice"] if row["gate"] in _ONLY_THE_FLOOR_LEFT else None
+                    sureness = row["confidence"] if isinstance(row["confidence"], float | int) else math.nan
+                    case = Case(expected if expected in row["labels"] else None, answer, sureness)
+                    scores.cases.append((f"turn {row['turn']} of {run.task or run.goal}", case))
+
+
+async def _replay(run: _Run, decider: Decider, scores: Scores, rows: list[Row]) -> list[str | None]:
+    """The label of each call. The labelled call is always the one that runs, whatever the stepper chose."""
+    from pilot.client.child import ChildTransport
+    from pilot.client.robot import connect
+
+    def count(row: Row) -> None:
+        if row["kind"] == "decision" and row["gate"] != "not_offered":
+            unanswered = row["gate"] in ("error", "rested", "state_too_large", "unreadable")
+            scores.spent(row | {"error": row["why"] if unanswered else None})
+
+    task = {"duck": find_duck(run.task).text} if run.task else {"goal": run.goal}
+    async with connect(ChildTransport(run.robot)) as robot, anyio.create_task_group() as background:
+        result = await robot.call("start_task", task)
+        if not result.ok:
+            raise UsageError(f"{run.task or run.goal}: {result.summary}")
+        briefing, menu = Briefing.model_validate(result.data), Menu(robot.tools)
+        story, events = Story(briefing, robot.info), Events(rows.append, count)
+        stepping = Stepping(decider, "on", menu, story, None, result.state, events, background)
+        for step, call in enumerate(run.calls):
+            chosen = await stepping.advise(result.state, step)
+            ran = chosen if chosen and str(chosen) == menu.label(call) else call
+            result = await robot.call(call.name, call.arguments)
+            if result.gate not in (None, "failed"):
+                raise UsageError(f"{run.task or run.goal}: the labelled call {call} is refused: {result.summary}")
+            stepping.ran(FinishedCall(ran, result))
+        await stepping.finish("aborted")
+    return [menu.label(call) for call in run.calls]

@@ -1,0 +1,1 @@
+"""Running a task turn by turn, for the pilot and the relay."""

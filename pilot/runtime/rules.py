@@ -1,0 +1,92 @@
+"""When a plan breaks and when a run is over. Pure functions of states and results."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Literal, NamedTuple
+
+from pilot.common.calls import FinishedCall, ToolCall
+from quackd_mcp.common.errors import near_miss
+from quackd_mcp.common.text import clip
+from quackd_mcp.contract.results import Result, State
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, canonical
+
+Outcome = Literal["success", "failure", "infeasible", "budget", "aborted", "error"]
+
+
+class RunOutcome(NamedTuple):
+    outcome: Outcome
+    reason: str
+
+
+def surprise(before: State, after: State, grips: bool) -> str | None:
+    """What changed across a call that whoever planned it could not have meant."""
+    news = [warning for warning in after.warnings if warning not in before.warnings]
+    if after.fault and not before.fault:
+        news.append(after.fault)
+    if not grips and None not in (before.holding, after.holding) and before.holding != after.holding:
+        news.append("the robot now holds something" if after.holding else "the robot no longer holds anything")
+    return "; ".join(news) or None
+
+
+def setback(finished: FinishedCall) -> str | None:
+    """A dry run is none, so that the whole plan is tried against the gates."""
+    gate = finished.result.gate
+    if gate in (None, "dry_run"):
+        return None
+    return f"{finished.call.name} {'did not succeed' if gate in ('failed', 'stopped') else 'was refused'}"
+
+
+def blind(call: ToolCall, earlier: Sequence[FinishedCall]) -> bool:
+    """Whether `call` claims success over results that its author has not seen. Saving a note shows nothing."""
+    return call.name == "declare_success" and any(finished.call.name != "remember" for finished in earlier)
+
+
+def unsendable(call: ToolCall, known: Collection[str], state: State) -> Result | None:
+    """A refusal for a call that must not reach the server, or that would reach it changed."""
+    if canonical(call.name) not in known:
+        usable = [name for name in known if name in state.callable or name in TASK_TOOL_NAMES]
+        why = f"There is no tool '{clip(call.name, 64)}' here; {near_miss(call.name, usable)}."
+        return Result(ok=False, gate="allowlist", summary=why, state=state)
+    return unencodable(call, state)
+
+
+def unencodable(call: ToolCall, state: State) -> Result | None:
+    try:
+        # MCP's encoder would turn NaN into null, which an optional argument takes as its default.
+        json.dumps(call.arguments, allow_nan=False, ensure_ascii=False).encode()
+        if not call.garbled:
+            return None
+    except (ValueError, RecursionError):
+        pass
+    return Result(
+        ok=False, gate="params", summary="The arguments must be one JSON object, with finite numbers.", state=state
+    )
+
+
+def spent(state: State) -> str | None:
+    """The budget of steps or minutes that is used up."""
+    for owner, budget in (("the task's", state.task), ("the operator's", state.operator_budget)):
+        if budget and budget.steps >= budget.max_steps:
+            return f"{owner} {budget.max_steps} steps are spent"
+        if budget and budget.minutes >= budget.max_minutes:
+            return f"{owner} {budget.max_minutes:g} minutes are spent"
+    return None
+
+
+def ending(finished: FinishedCall) -> RunOutcome | None:
+    """How this result ends the run, if it does."""
+    call, result, state = finished.call, finished.result, finished.result.state
+    reason = str(call.arguments.get("reason", ""))
+    if state.halted:
+        return RunOutcome("aborted", f"halted by {state.halted}; the operator clears that with `quackd resume`")
+    if result.ok and call.name in ("declare_success", "declare_failure"):
+        return RunOutcome("success" if call.name == "declare_success" else "failure", reason)
+    if result.ok and call.name == "assess_task" and state.verdict == "infeasible":
+        return RunOutcome("infeasible", reason)
+    if state.aborted:
+        return RunOutcome("aborted", state.aborted)
+    if result.gate == "lease":
+        return RunOutcome("aborted", f"{state.controller or 'another client'} has taken control of the robot")
+    if state.task is None:
+        return RunOutcome("error", "the server no longer holds this task, so its limits no longer apply")
+    return None

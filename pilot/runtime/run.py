@@ -1,0 +1,171 @@
+"""A run from end to end: start the task, let the loop turn, and leave whole records however it ends."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from pilot.client.robot import Robot
+from pilot.common.calls import FinishedCall, ToolCall
+from pilot.models.seam import Model, Setting
+from pilot.records.events import FORMAT, Events
+from pilot.records.folder import Folder
+from pilot.records.summary import Totals, timestamp
+from pilot.runtime import prompt
+from pilot.runtime.adviser import Adviser
+from pilot.runtime.dialogue import Dialogue
+from pilot.runtime.driver import Driver
+from pilot.runtime.loop import Loop
+from pilot.runtime.rules import RunOutcome
+from pilot.stepper.stepper import Stepper
+from quackd_mcp import __version__
+from quackd_mcp.common.errors import QuackdError, UsageError, leaves
+from quackd_mcp.common.redact import redact_command
+from quackd_mcp.common.text import printable
+from quackd_mcp.contract.results import Result
+from quackd_mcp.contract.terms import Briefing, Budgets
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
+
+_FREE_POLL_S = 0.2
+_STOP_LIMIT_S = 3.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Orders:
+    """What the command line asks of every run."""
+
+    task: Mapping[str, Any]
+    """The arguments of `start_task`."""
+    runs_dir: Path
+    run_name: str | None = None
+    plans: bool = True
+    memory: bool = True
+    narrate: bool = True
+    wait_s: float = 0
+    """How long to wait for another controller to finish."""
+    approval_s: float = 0
+
+
+@dataclass(frozen=True)
+class Crew:
+    robot: Robot
+    model: Model
+    stepper: Stepper | None = None
+    adviser: Adviser = field(default_factory=Adviser)
+    connect_s: float = 0
+
+
+async def run_once(crew: Crew, orders: Orders, notices: Sequence[str] = ()) -> RunOutcome:
+    started = await _start_task(crew.robot, orders)
+    briefing = Briefing.model_validate((started.data or {}) | ({} if orders.memory else {"notes": []}))
+    folder, totals = Folder(orders.runs_dir, briefing.name, orders.run_name), Totals()
+    with folder.recording(orders.narrate) as events:
+        events.subscribers.append(totals)
+        events.emit("run_start", **_opening_row(crew, orders, briefing), folder=folder.path)
+        for notice in (*notices, *briefing.notices):
+            events.note(notice)
+        driver = _driver(crew, orders, briefing, started, events)
+        ending = RunOutcome("aborted", "interrupted")
+        try:
+            ending = await _fly(crew, orders, briefing, driver, folder)
+            if driver.stepping:
+                # Outside the shield below, so that Ctrl-C cuts this wait short.
+                await driver.stepping.collect(ending.outcome)
+        except (QuackdError, OSError) as error:
+            ending = RunOutcome("error", str(error))
+        except Exception as error:
+            ending = RunOutcome("error", f"the pilot crashed: {leaves(error)[0]!r}")
+            raise
+        finally:
+            with anyio.CancelScope(shield=True):
+                await _land(driver, ending, totals)
+    return ending
+
+
+async def _start_task(robot: Robot, orders: Orders) -> Result:
+    started = await robot.call("start_task", orders.task)
+    if started.gate == "lease" and orders.wait_s:
+        who = printable(started.state.controller or "another client")
+        print(f"{who} controls the robot; waiting up to {orders.wait_s:g} s for a turn", file=sys.stderr)
+        deadline = anyio.current_time() + orders.wait_s
+        while started.gate == "lease" and anyio.current_time() < deadline:
+            await anyio.sleep(_FREE_POLL_S)
+            if (await robot.state()).controller is None:
+                started = await robot.call("start_task", orders.task)
+    if not started.ok:
+        raise (UsageError if started.gate in ("params", "allowlist") else QuackdError)(started.summary)
+    robot.dropped = False
+    return started
+
+
+def _opening_row(crew: Crew, orders: Orders, briefing: Briefing) -> dict[str, Any]:
+    robot, model = crew.robot, crew.model
+    return {
+        "format": FORMAT,
+        "version": __version__,
+        "command": ["quackd", *redact_command(sys.argv[1:])],
+        "started_at": timestamp(),
+        "connect_s": round(crew.connect_s, 3),
+        "duck": briefing.name,
+        "digest": briefing.digest,
+        "run_name": orders.run_name,
+        "contract": briefing.contract.model_dump(mode="json", exclude_none=True),
+        **robot.info.model_dump(include={"robot", "hardware", "dry_run", "camera"}),
+        "transport": "http" if robot.link.remote else "stdio",
+        "provider": model.provider,
+        "model": model.name,
+        "price": model.price and model.price.row(),
+        "plans": orders.plans,
+        "memory": orders.memory,
+        **(crew.stepper.opening() if crew.stepper else {}),
+    }
+
+
+def _driver(crew: Crew, orders: Orders, briefing: Briefing, started: Result, events: Events) -> Driver:
+    robot, scripted = crew.robot, crew.model.provider == "fake"
+    stepping = None
+    if crew.stepper:
+        stepping = crew.stepper.begin(
+            briefing, robot.info, robot.tools, started.state, events=events, scripted=scripted
+        )
+    withheld = ("start_task",) if orders.memory else ("start_task", "remember")
+    return Driver(robot, started.state, events, withheld, stepping, crew.adviser, orders.approval_s)
+
+
+async def _fly(crew: Crew, orders: Orders, briefing: Briefing, driver: Driver, folder: Folder) -> RunOutcome:
+    offered = {*briefing.contract.allow, "stop", *TASK_TOOL_NAMES}.difference(driver.withheld)
+    system = prompt.system(crew.robot.info, briefing, orders.plans)
+    setting = Setting(system, prompt.opening(briefing), prompt.tool_specs(crew.robot.tools, offered), orders.plans)
+    setting = await crew.adviser.prepare(setting, briefing, driver.events)
+    tools = [tool.name for tool in setting.tools]
+    driver.events.emit("prompt", system_prompt=setting.system, opening=setting.opening, tools=tools)
+    max_calls = (briefing.contract.budgets or Budgets()).max_llm_calls
+    return await Loop(driver, Dialogue(crew.model, setting, driver, max_calls, folder.save_frame), orders.plans).run()
+
+
+async def _land(driver: Driver, ending: RunOutcome, totals: Totals) -> None:
+    """Between calls the robot is still and holding, so only a call that was cut short needs a stop."""
+    events, stepping = driver.events, driver.stepping
+    if driver.in_flight:
+        said = "no answer, so check the robot"
+        with anyio.move_on_after(_STOP_LIMIT_S), suppress(QuackdError):
+            stopped = await driver.robot.call("stop", {})
+            driver.took(FinishedCall(ToolCall("stop"), stopped))
+            said = stopped.summary
+        events.note(f"stop: {said}")
+    if stepping:
+        await stepping.finish(ending.outcome)
+    events.emit(
+        "run_end",
+        **ending._asdict(),
+        steps=driver.steps,
+        wall_s=events.now(),
+        elapsed_s=events.now(),
+        **totals.fields(),
+        final_state=driver.state.model_dump(mode="json", exclude_none=True),
+        **({"decision": stepping.summary()} if stepping else {}),
+    )

@@ -1,0 +1,89 @@
+"""One command's life: load the robot, the model and the decider side by side, then make each run."""
+
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
+import anyio
+
+from pilot.client.robot import connect
+from pilot.client.transports import Transport
+from pilot.common.interrupts import Interrupts
+from pilot.common.loading import uncollected
+from pilot.models.seam import Model
+from pilot.records.folder import make_runs_dir
+from pilot.runtime import elicitation
+from pilot.runtime.adviser import Adviser
+from pilot.runtime.rules import RunOutcome
+from pilot.runtime.run import Crew, Orders, run_once
+from pilot.stepper.stepper import Stepper
+from quackd_mcp.contract.datasheet import RobotInfo
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
+
+_EXIT_CODES = {"success": 0, "infeasible": 3}
+
+
+@dataclass(kw_only=True)
+class Session:
+    link: Transport
+    model: Model
+    orders: Orders
+    stepper: Stepper | None = None
+    adviser: Adviser = field(default_factory=Adviser)
+    repeat: int = 1
+    notices: list[str] = field(default_factory=list)
+    check: Callable[[RobotInfo, Sequence[str]], None]
+    """Given the robot and its verbs, raises if they do not suit."""
+    before_each: Callable[[RobotInfo], None] | None = None
+    """Called on a thread before each run, so it may wait for a person."""
+
+    async def run(self) -> int:
+        """The exit code, which is that of the first run that did not succeed."""
+        interrupts, endings = Interrupts(), list[RunOutcome]()
+        async with AsyncExitStack() as stack:
+            with uncollected():
+                crew = await self._gather(stack)
+            with interrupts.cancelling():
+                await self._repeat(crew, endings)
+        if self.repeat > 1:
+            print(f"{sum(ending.outcome == 'success' for ending in endings)} of {self.repeat} runs succeeded")
+        if interrupts.received:
+            return 130 if interrupts.received == signal.SIGINT else 1
+        return next(filter(None, (_EXIT_CODES.get(ending.outcome, 1) for ending in endings)), 0)
+
+    async def _gather(self, stack: AsyncExitStack) -> Crew:
+        began = time.monotonic()
+        await stack.enter_async_context(self.model.running())
+        await stack.enter_async_context(self.adviser.running())
+        background = await stack.enter_async_context(anyio.create_task_group())
+        loaded = anyio.Event()
+        if self.stepper:
+            await stack.enter_async_context(self.stepper)
+        background.start_soon(self._load_stepper, loaded)
+        # Someone who waits for the console has said where the person is.
+        ask = elicitation.elicit if elicitation.at_the_terminal() and not self.orders.approval_s else None
+        robot = await stack.enter_async_context(connect(self.link, ask))
+        self.check(robot.info, [tool.name for tool in robot.tools if tool.name not in TASK_TOOL_NAMES])
+        make_runs_dir(self.orders.runs_dir)
+        await robot.state()  # The body loads at its first reading.
+        await self.model.ready()
+        await loaded.wait()
+        self.notices += await self.adviser.ready(robot.info, robot.tools)
+        stepper = self.stepper if self.stepper and self.stepper.ready else None
+        return Crew(robot, self.model, stepper, self.adviser, time.monotonic() - began)
+
+    async def _load_stepper(self, loaded: anyio.Event) -> None:
+        if self.stepper:
+            self.notices += await self.stepper.load()
+        loaded.set()
+
+    async def _repeat(self, crew: Crew, endings: list[RunOutcome]) -> None:
+        for _ in range(self.repeat):
+            if self.before_each:
+                await anyio.to_thread.run_sync(self.before_each, crew.robot.info, abandon_on_cancel=True)
+            endings.append(await run_once(crew, self.orders, () if endings else self.notices))
+            # Something is wrong that a fresh task would only hide, or meet again.
+            if endings[-1].outcome in ("aborted", "error", "infeasible"):
+                return

@@ -1,0 +1,1 @@
+"""The servos behind the controller: real, virtual, simulated or mock."""

@@ -1,0 +1,94 @@
+"""The simulator's camera: MuJoCo's own rendering if MUJOCO_GL asks for it and it works, else the drawing.
+
+GL is not the default because a software GL more than doubles the server's memory, to show the same boxes.
+"""
+
+import logging
+import os
+from contextlib import suppress
+from functools import cached_property
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from quackd_mcp.bodies.arm.backends.sim.model import CAMERA
+from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
+from quackd_mcp.bodies.arm.control.arm import Arm
+from quackd_mcp.bodies.arm.control.servos import ServoFault
+from quackd_mcp.bodies.camera import Camera, Shot, painted
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from quackd_mcp.bodies.arm.backends.sim.physics import SimState
+    from quackd_mcp.rendering.drawing import Pinhole
+
+log = logging.getLogger(__name__)
+
+SIZE = (640, 480)
+_GL = ("egl", "osmesa", "glfw", "glx", "cgl", "wgl")
+
+
+class SimCamera(Camera):
+    name = CAMERA
+
+    def __init__(self, arm: Arm, servos: SimServos) -> None:
+        self._arm, self._servos = arm, servos
+        self.gl = os.environ.get("MUJOCO_GL", "").strip().lower() in _GL
+        self._renderer: Any = None
+        self._last: tuple[SimState, Image] | None = None
+
+    @cached_property
+    def view(self) -> "Pinhole":
+        """There once the simulator has loaded."""
+        import mujoco
+        import numpy as np
+
+        from quackd_mcp.rendering.drawing import Pinhole
+
+        camera, ahead = self._servos.physics.model.camera(CAMERA), np.empty(3)
+        mujoco.mju_rotVecQuat(ahead, np.array([0.0, 0, -1]), camera.quat)
+        return Pinhole(tuple(camera.pos), tuple(camera.pos + ahead), camera.fovy[0], SIZE)
+
+    async def shot(self) -> Shot:
+        await self._arm.look()
+        return await painted(self._shot)
+
+    async def load(self) -> None:
+        with suppress(ServoFault):
+            await self.shot()
+
+    async def close(self) -> None:
+        if self._renderer:
+            await painted(self._renderer.close)
+
+    def _shot(self) -> Shot:
+        world, at = self._servos.physics.world, monotonic()
+        if self._last is None or self._last[0] is not world:
+            self._last = world, self._render(world)
+        return Shot(self._last[1], monotonic() - at if world is not self._servos.physics.world else 0.0)
+
+    def _render(self, world: "SimState") -> "Image":
+        from quackd_mcp.bodies.arm.drawing import sketch
+
+        if self.gl:
+            try:
+                return self._with_gl(world)
+            except Exception as error:
+                # What is raised depends on which part of GL is missing.
+                log.warning("MUJOCO_GL does not work here (%s), so the camera is drawn without GL", error)
+                self.gl = False
+        return sketch(world.angles, world.things, self.view)
+
+    def _with_gl(self, world: "SimState") -> "Image":
+        import mujoco
+        from PIL import Image
+
+        model = self._servos.physics.model
+        if self._renderer is None:
+            self._renderer, self._data = mujoco.Renderer(model, SIZE[1], SIZE[0], max_geom=200), mujoco.MjData(model)
+        self._data.qpos[:] = world.qpos
+        mujoco.mj_kinematics(model, self._data)
+        mujoco.mj_comPos(model, self._data)
+        mujoco.mj_camlight(model, self._data)
+        self._renderer.update_scene(self._data, CAMERA)
+        return Image.fromarray(self._renderer.render())

@@ -1,0 +1,51 @@
+"""`quackd arm virtual`: a virtual bus that runs until Ctrl-C."""
+
+import shlex
+import signal
+from collections.abc import Callable
+from math import inf
+from pathlib import Path
+from threading import Event
+
+from filelock import FileLock, Timeout
+
+from quackd_mcp.bodies.arm.backends.real import registers as reg
+from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.control.servos import GRIPPER
+from quackd_mcp.common import folders
+from quackd_mcp.common.errors import UsageError
+
+
+def serve(folder: Path | None, fault: str | None, say: Callable[[str], None]) -> None:
+    folder = (folder or folders.folder("virtual-arm")).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    bus, file = VirtualBus(folder / "virtual-port", example_calibration()), folder / "virtual-calibration.json"
+    bus.wire_time = True
+    _inject(bus, fault)
+    # A link that outlived its pty would come to point at someone's terminal.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        with FileLock(folder / ".virtual.lock", timeout=0), bus:
+            file.write_text(bus.calibration.model_dump_json(indent=4), encoding="utf-8")
+            flags = shlex.join(["--robot", "lerobot:real", "--address", str(bus.path), "--calibration", str(file)])
+            say(f"A virtual arm is running until Ctrl-C. In another terminal:\n\n  quackd arm check {flags}\n")
+            Event().wait()
+    except Timeout:
+        raise UsageError(f"a virtual arm is already running in {folder}; give this one another --folder") from None
+
+
+def _inject(bus: VirtualBus, fault: str | None) -> None:
+    pan, lift, elbow, *_, gripper = bus.servos
+    match fault:
+        case "silent":
+            elbow.silent = True
+        case "hot":
+            lift[reg.HEAT] = 63
+        case "overvolt":
+            for servo in bus.servos:
+                servo[reg.MAX_VOLTS] = 80
+        case "blocked":
+            pan.obstacles = (-inf, bus.calibration.ticks(0, 20))
+        case "object":
+            gripper.obstacles = (bus.calibration.ticks(GRIPPER, 30), inf)

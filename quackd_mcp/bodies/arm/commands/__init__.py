@@ -1,0 +1,1 @@
+"""What only the operator may ask of the arm."""

@@ -1,0 +1,1 @@
+"""`quackd arm`: the command line for the operator's commands."""

@@ -1,0 +1,1 @@
+"""Driving the servos: the control loop, trajectories, health and parking."""

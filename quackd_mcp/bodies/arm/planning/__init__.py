@@ -1,0 +1,1 @@
+"""Kinematics, collision checks, the planning scene and grasps."""

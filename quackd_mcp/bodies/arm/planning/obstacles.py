@@ -1,0 +1,54 @@
+"""What the arm must keep clear of, and how a near miss is told."""
+
+from dataclasses import dataclass
+
+from quackd_mcp.bodies.arm.models.geometry import Box
+
+TABLE, HELD = "the table", "held object"
+# The least room that the check leaves. The links' boxes are a little larger than the parts, which adds to it.
+LEAST_MARGIN_M = 0.002
+# What is held has to come near enough to a surface to be set down on it.
+HELD_NEARER_M = 0.0015
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    name: str
+    box: Box
+    margin_m: float = LEAST_MARGIN_M
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    table_m: float = 0.0
+    table_margin_m: float = LEAST_MARGIN_M
+    obstacles: tuple[Obstacle, ...] = ()
+    held: Box | None = None
+    """In the frame of the hand."""
+    exact: bool = True
+    """False for a real arm, whose fold the model sees as a few millimetres of overlap."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    link: str
+    obstacle: str
+    margin_m: float
+    along: float
+    """How far along the path, from 0 to 1."""
+    already: bool
+    """Whether the two were inside the margin at the start."""
+
+    @property
+    def brief(self) -> str:
+        verb = "hit" if self.margin_m <= LEAST_MARGIN_M else f"come {self._within}"
+        return f"the {self.link} would {verb} {self.obstacle}"
+
+    def __str__(self) -> str:
+        if self.already:
+            return f"the {self.link} is already {self._within} {self.obstacle}, and this would bring it closer"
+        return f"{self.brief}, {self.along:.0%} of the way there"
+
+    @property
+    def _within(self) -> str:
+        return f"within {self.margin_m * 1000:g} mm of"

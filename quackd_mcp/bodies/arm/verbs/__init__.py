@@ -1,0 +1,1 @@
+"""The arm's verbs, which clients call as tools."""

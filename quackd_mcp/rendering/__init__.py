@@ -1,0 +1,1 @@
+"""The drawing routine, and GIFs."""
