@@ -37,19 +37,19 @@ def console(
     # Browsers send a fragment in no request and no referrer.
     link = f"{listener.url}/#{secret}"
     say(f"{link}\nWhoever has this link is the operator. Ctrl-C closes the console, and leaves the servers running.")
-    doorway = folder("console") / f"{listener.port}.html"
+    redirect_page = folder("console") / f"{listener.port}.html"
     try:
         if not (no_open or listen.http):
-            _open(link, doorway)
+            _open(link, redirect_page)
         anyio.run(_serve, listener, secret)
     finally:
-        doorway.unlink(missing_ok=True)
+        redirect_page.unlink(missing_ok=True)
 
 
-def _open(link: str, doorway: Path) -> None:
+def _open(link: str, redirect_page: Path) -> None:
     """Through a private file, because every account can read a browser's command line."""
-    replace_text(doorway, f'<!doctype html><meta http-equiv="refresh" content="0;url={escape(link)}">')
-    Thread(target=webbrowser.open, args=[doorway.as_uri()], daemon=True).start()
+    replace_text(redirect_page, f'<!doctype html><meta http-equiv="refresh" content="0;url={escape(link)}">')
+    Thread(target=webbrowser.open, args=[redirect_page.as_uri()], daemon=True).start()
 
 
 async def _serve(listener: Listener, secret: str) -> None:

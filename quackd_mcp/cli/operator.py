@@ -26,13 +26,13 @@ def resume() -> int:
 
     Example: `quackd resume`
     """
-    from quackd_mcp.executor.latches import LATCHES, resume_stored
+    from quackd_mcp.executor.latch_store import LATCHES, resume_stored
 
     running = running_servers(on_silence=say)
     servers = [(server, status) for server, status in running if status["halted"] or status["operator_budget"]]
     served = {status["identity"] for _, status in servers}
     unserved = [latch for latch in LATCHES.read().robots if latch.identity not in served]
-    for latch in (latch for latch in unserved if latch.doubts):
+    for latch in (latch for latch in unserved if latch.uncertain):
         say(f"{latch.name} has an open uncertain verdict. Its next assess_task will ask a person about that.")
     stored = [latch for latch in unserved if latch.halted or latch.budgets]
     if not servers and not stored:
@@ -99,8 +99,8 @@ def _waiting(question: str | None) -> list[tuple[RunningServer, dict[str, Any]]]
 def _shown(server: RunningServer, asked: dict[str, Any]) -> str:
     # As JSON, a model's words stay on one line and cannot pose as the prompt.
     arguments = json.dumps(asked["arguments"], ensure_ascii=False)
-    doubt = f"\n{json.dumps(asked['text'], ensure_ascii=False)}" if asked["tool"] == "assess_task" else ""
-    return f"[{asked['id']}] {asked['client']} asks {server} for {asked['tool']} {arguments}{doubt}\nApprove?"
+    reasons = f"\n{json.dumps(asked['text'], ensure_ascii=False)}" if asked["tool"] == "assess_task" else ""
+    return f"[{asked['id']}] {asked['client']} asks {server} for {asked['tool']} {arguments}{reasons}\nApprove?"
 
 
 def _answer(server: RunningServer, asked: dict[str, Any], yes: bool) -> bool:

@@ -2,12 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, StrictInt, ValidationError
+from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.files import replace_text
@@ -21,7 +21,7 @@ _LOCK_WAIT_S = 10
 
 
 class _File(Closed):
-    version: StrictInt
+    version: Annotated[StrictInt, Field(ge=1)]
     data: Any
 
 
@@ -34,12 +34,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class Store(Generic[T]):
-    """`store/<name>.json`, holding one `model`. A file that does not exist yet reads as `model()`."""
+    """`store/<name>.json`, holding one `model`. A file that does not exist yet reads as `model()`.
 
-    def __init__(self, name: str, model: type[T], version: int = 1) -> None:
-        self._name = name
-        self.model = model
-        self._version = version
+    To change a format, add a function to `migrations`: the first turns the data of version 1 into version 2, and so on.
+    An older file is migrated as it is read, and is only rewritten by the next update.
+    """
+
+    def __init__(self, name: str, model: type[T], migrations: Sequence[Callable[[Any], Any]] = ()) -> None:
+        self._name, self.model, self._migrations = name, model, migrations
+        self._version = 1 + len(migrations)
 
     @property
     def path(self) -> Path:
@@ -58,17 +61,20 @@ class Store(Generic[T]):
         try:
             stored = json.loads(self.path.read_bytes(), object_pairs_hook=_without_repeats)
             version = stored.get("version") if isinstance(stored, dict) else None
-            if isinstance(version, int) and version != self._version:
+            if isinstance(version, int) and version > self._version:
                 raise QuackdError(
-                    f"{self.path} has format {version}, and this release reads {self._version}; "
+                    f"{self.path} has format {version}, which is newer than this release's {self._version}; "
                     "upgrade quackd-mcp. The file was left as it is"
                 )
-            return self.model.model_validate(_File.model_validate(stored).data, extra="forbid")
+            file = _File.model_validate(stored)
+            for migrate in self._migrations[file.version - 1 :]:
+                file = _File(version=file.version + 1, data=migrate(file.data))
+            return self.model.model_validate(file.data, extra="forbid")
         except FileNotFoundError:
             return self.model()
         except OSError as error:
             raise QuackdError(f"cannot read {self.path}: {error.strerror}") from None
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, LookupError, RecursionError) as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
             raise QuackdError(
                 f"{self.path} is damaged ({cause}) and was left as it is; mend it or move it away"

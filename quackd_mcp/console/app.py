@@ -20,7 +20,7 @@ from starlette.types import Message, Receive, Scope, Send
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.console.bearer import bears
 from quackd_mcp.console.client import listed_servers, stop_all
-from quackd_mcp.console.polling import Feeds, aside
+from quackd_mcp.console.polling import Feeds, in_thread
 
 _PAGE = Path(__file__).with_name("page")
 # Named here because Windows takes types from the registry, where .js can be text/plain.
@@ -76,7 +76,7 @@ class Console:
 
     async def _halt(self, number: int) -> None:
         try:
-            said = {"ok": True, "summary": "\n".join(await aside(stop_all))}
+            said = {"ok": True, "summary": "\n".join(await in_thread(stop_all))}
         except QuackdError as error:
             said = {"ok": False, "summary": str(error)}
         if number > self._last_stop["number"]:
@@ -98,7 +98,7 @@ class Console:
             raise HTTPException(404)
         server = self._named(request).server
         try:
-            return JSONResponse(await aside(partial(server.post, f"/{action}", await request.json(), _ACTION_S)))
+            return JSONResponse(await in_thread(partial(server.post, f"/{action}", await request.json(), _ACTION_S)))
         except ValueError:
             raise HTTPException(400, "The body is not JSON.") from None
         except QuackdError as error:

@@ -18,7 +18,7 @@ from quackd_mcp.common.files import replace_text
 from quackd_mcp.common.folders import folder, home
 from quackd_mcp.common.listen import Listen, Listener
 from quackd_mcp.console.bearer import bears
-from quackd_mcp.console.client import AGE_HEADER, CARD_VERSION, CARDS, SERVER_HEADER, RunningServer
+from quackd_mcp.console.client import AGE_HEADER, LISTING_VERSION, SERVER_HEADER, SERVERS_FOLDER, RunningServer
 from quackd_mcp.executor import operator
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.lease import OPERATOR
@@ -55,12 +55,15 @@ class OperatorChannel:
             setup.name,
             setup.options.address,
         )
-        self._file = home() / CARDS / f"{self._server.id}.json"
+        self._file = home() / SERVERS_FOLDER / f"{self._server.id}.json"
         self._withdrawn = False
 
     def publish(self) -> None:
         try:
-            replace_text(folder(CARDS) / self._file.name, json.dumps({"version": CARD_VERSION, **asdict(self.listing)}))
+            replace_text(
+                folder(SERVERS_FOLDER) / self._file.name,
+                json.dumps({"version": LISTING_VERSION, **asdict(self.listing)}),
+            )
         except OSError as error:
             why = f"cannot write in {self._file.parent}: {error.strerror}"
             raise QuackdError(f"{why}. `quackd stop` could not find this process, so nothing may move") from None
@@ -69,7 +72,7 @@ class OperatorChannel:
         await self._listener.serve(self)
 
     def stay_listed(self) -> None:
-        """Put back a card that has gone. From a sandbox or another machine with this home, a server looks dead."""
+        """Put back this server's listing, which a sandbox or another machine with this home may take for dead."""
         with suppress(QuackdError):
             if not (self._withdrawn or self._file.exists()):
                 self.publish()
@@ -88,7 +91,7 @@ class OperatorChannel:
             try:
                 response = await route(request) if route else JSONResponse({"summary": "No such action."}, 404)
             except Exception as error:
-                # A reply without the header below would make the caller take this server for dead, and drop its card.
+                # A reply without the header below would make the caller take this server for dead, and unlist it.
                 response = JSONResponse({"summary": explained(error)}, 503)
         response.headers[SERVER_HEADER] = self._server.id
         await response(scope, receive, send)

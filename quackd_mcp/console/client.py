@@ -14,8 +14,8 @@ from typing import Any
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.folders import home
 
-CARDS = "servers"
-CARD_VERSION = 1
+SERVERS_FOLDER = "servers"
+LISTING_VERSION = 1
 SERVER_HEADER = "x-quackd-server"
 AGE_HEADER = "x-age-s"
 # Parking at the lowest --max-speed takes several minutes.
@@ -62,13 +62,13 @@ class RunningServer:
             sent = None if body is None else json.dumps(body).encode()
             connection.request(method, path, sent, {"Authorization": f"Bearer {self.secret}"})
             response = connection.getresponse()
-            # Another program may have the port by now, if the server was killed and left its card behind.
+            # Another program may have the port by now, if the server was killed and is still listed.
             if response.getheader(SERVER_HEADER) != self.id:
                 raise ConnectionRefusedError
             content = response.read()
         except ConnectionRefusedError:
             with suppress(OSError):
-                (home() / CARDS / f"{self.id}.json").unlink()
+                (home() / SERVERS_FOLDER / f"{self.id}.json").unlink()
             raise Gone(f"{self} is no longer running") from None
         except (OSError, HTTPException) as error:
             raise QuackdError(f"{self} did not answer: {error}") from None
@@ -80,12 +80,12 @@ class RunningServer:
 
 
 def listed_servers() -> list[RunningServer]:
-    """Every server that has left a card. One that was killed raises `Gone` when it is called."""
+    """Every server that is listed in the home. One that was killed raises `Gone` when it is called."""
     servers = []
-    for path in sorted((home() / CARDS).glob("*.json")):
+    for path in sorted((home() / SERVERS_FOLDER).glob("*.json")):
         try:
-            card = json.loads(path.read_bytes())
-            servers.append(RunningServer(**{name: card[name] for name in RunningServer.__annotations__}))
+            listing = json.loads(path.read_bytes())
+            servers.append(RunningServer(**{name: listing[name] for name in RunningServer.__annotations__}))
         except (OSError, ValueError, KeyError, TypeError):
             continue
     return servers

@@ -83,7 +83,7 @@ class Feeds:
     async def _fetch(self, name: str, feed: Feed) -> None:
         began = time.monotonic()
         try:
-            feed.content, age_s = await aside(partial(self.server.exchange, "GET", f"/{name}", None, _PATIENCE_S))
+            feed.content, age_s = await in_thread(partial(self.server.exchange, "GET", f"/{name}", None, _PATIENCE_S))
             feed.made_at, feed.trouble = time.monotonic() - age_s, None
         except QuackdError as error:
             feed.trouble = str(error)
@@ -95,6 +95,6 @@ class Feeds:
         feed.fetching = False
 
 
-async def aside(work: Callable[[], T]) -> T:
+async def in_thread(work: Callable[[], T]) -> T:
     """Run a blocking call in a thread, without waiting for a place in the shared pool."""
     return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))

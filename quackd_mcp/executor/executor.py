@@ -42,7 +42,7 @@ class Executor:
 
     async def state(self, client: Client) -> State:
         self.server.heard(client)
-        await self.server.load_latches()
+        await self.server.latches.load()
         return self.server.state(client, await read(self.server.body))
 
     async def call(
@@ -54,7 +54,7 @@ class Executor:
         report: Report | None = None,
         stops: int | None = None,
     ) -> Reply:
-        """`stops` is the count of stops when the call arrived, if it has waited since: a later one forestalls it."""
+        """`stops` is the count of stops when the call arrived, if it has waited since: a later one cancels it."""
         server = self.server
         server.heard(client)
         server.in_use = True
@@ -65,7 +65,7 @@ class Executor:
             result = CallResult("failed", explained(error))
         finally:
             self._record(client, tool, arguments, result)
-            server.save_latches()
+            server.latches.save()
         return await self._reply(client, result)
 
     async def refuse(self, client: Client, tool: str, arguments: Mapping[str, Any], refusal: Refusal) -> Reply:
@@ -81,8 +81,8 @@ class Executor:
             return None
         server.journal.write("answer", by=by, yes=yes, tool=question.tool, arguments=bounded(question.arguments))
         if yes and question.tool == "assess_task":
-            server.doubts = []
-            server.save_latches()
+            server.latches.uncertain = []
+            server.latches.save()
             server.client_state(question.client).verdict = "feasible"
         return question
 
@@ -111,7 +111,7 @@ class Executor:
         if name == "stop":
             return await self._stop(client)
         stops, motions = server.stops if stops is None else stops, server.motions
-        await server.load_latches()
+        await server.latches.load()
         reading = await read(server.body)
         await checkpoint_if_cancelled()
         if ran := self._ran.get((client.id, call_id or "")):
@@ -154,10 +154,10 @@ class Executor:
         return result
 
     def _step(self, client: Client) -> list[Task]:
-        """Charge a step, and return the tasks that paid. An onlooker cannot spend the operator's budget."""
+        """Charge a step, and return the tasks that paid. An observer cannot spend the operator's budget."""
         server = self.server
-        onlooker = client.read_only or server.rival(client)
-        tasks = [task for task in server.tasks(client) if not (onlooker and task is server.operator_task)]
+        observer = client.read_only or server.other_controller(client)
+        tasks = [task for task in server.tasks(client) if not (observer and task is server.latches.operator_task)]
         for task in tasks:
             task.steps += 1
         return tasks
@@ -203,22 +203,22 @@ class Executor:
 
     async def _move(self, admitted: AdmittedCall, call_id: str | None, report: Report | None) -> CallResult:
         server, client, verb = self.server, admitted.client, admitted.verb
-        if server.operator_task and server.operator_task.started_at is None:
-            server.operator_task.started_at = server.body.now()
+        if server.latches.operator_task and server.latches.operator_task.started_at is None:
+            server.latches.operator_task.started_at = server.body.now()
         motion = Motion(server.body, client, verb.name)
         if call_id:
             self._ran[client.id, call_id] = PastMotion(motion, admitted.args)
             if len(self._ran) > REMEMBERED_CALLS:
                 del self._ran[next(iter(self._ran))]
-        server.save_latches()
+        server.latches.save()
         permit = earned(server.parking, client, verb, admitted.args)
         return await move(server, motion, replace(admitted, motion=motion).run, verb.timeout_s, report, earns=permit)
 
     async def _stop(self, client: Client) -> CallResult:
         server, motion = self.server, self.server.motion
         server.halt(f"{client.name} called stop")
-        if server.rival(client):
-            server.latch(server.latched or client.name)
+        if server.other_controller(client):
+            server.latch(server.latches.halted or client.name)
         self._step(client)
         result = await settle(server.body)
         if motion:

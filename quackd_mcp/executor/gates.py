@@ -31,7 +31,7 @@ class GateContext:
     reading: Reading
     read_only: bool = False
     halted: str | None = None
-    rival: str | None = None
+    other_controller: str | None = None
     """The controller's name, when it is someone else."""
     verdict: Verdict | None = None
     exhausted: str | None = None
@@ -62,9 +62,11 @@ def allowlist(context: GateContext, name: str) -> Refusal | None:
 
 
 def lease(context: GateContext) -> Refusal | None:
-    if context.rival is None:
+    if context.other_controller is None:
         return None
-    return Refusal("lease", f"{context.rival} controls the robot. Reads and stop work; try again when it is done.")
+    return Refusal(
+        "lease", f"{context.other_controller} controls the robot. Reads and stop work; try again when it is done."
+    )
 
 
 def params(model: type[A], arguments: Mapping[str, Any], most_chars: int = MAX_ARGUMENT_CHARS) -> A | Refusal:

@@ -1,100 +1,65 @@
-"""What must outlive a server on hardware: a halt, open doubts, and what is spent of the operator's budget.
+"""What only a person can clear: a halt, an `uncertain` verdict, and what is spent of the operator's budget.
 
-Hosts restart their servers unasked, and a restart must not free a robot that a person has stopped.
+On hardware these outlive the server, because chat hosts restart their servers without asking.
 """
 
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from os.path import realpath
-from typing import Any
-
-from anyio import to_thread
-from pydantic import BaseModel
-
 from quackd_mcp.bodies.seam import Body
-from quackd_mcp.common.store import Store
-
-_SAVE_WAIT_S = 0.5
-
-
-class BudgetUsed(BaseModel, defer_build=True):
-    steps: int = 0
-    minutes: float = 0
-    policy_s: float = 0
-    failed_out: str | None = None
+from quackd_mcp.contract.duck import Duck
+from quackd_mcp.executor.approvals import Approvals
+from quackd_mcp.executor.latch_store import BudgetUsed, LatchFile, SavedLatch
+from quackd_mcp.executor.task import Task
 
 
-class Latch(BaseModel, defer_build=True):
-    name: str = ""
-    """What the robot was last served as, for the operator to read."""
-    identity: str = ""
-    port: str | None = None
-    """It binds by identity or by port, so that neither a new calibration nor another socket frees the robot."""
-    halted: str | None = None
-    doubts: list[str] = []
-    budgets: dict[str, BudgetUsed] = {}
-    """By the name of the operator's contract."""
+class Latches:
+    def __init__(self, body: Body, contract: Duck | None, approvals: Approvals, *, dry_run: bool) -> None:
+        self.halted: str | None = None
+        """Who halted the robot."""
+        self.uncertain: list[str] = []
+        """The reasons given with each open `uncertain` verdict. They block every client until a person says yes."""
+        self.operator_task = Task(contract) if contract else None
+        self._now, self._approvals, self._dry_run = body.now, approvals, dry_run
+        self._file = LatchFile(body) if body.hardware else None
+        self._saved = SavedLatch()
+        self._adopt(self._file.read() if self._file else [])
 
+    async def load(self) -> None:
+        """Take in what another server of this robot has saved. A host may start a spare before the first one exits."""
+        self._adopt(await self._file.read_if_settled() if self._file else [])
 
-class Latches(BaseModel, defer_build=True):
-    robots: list[Latch] = []
+    def save(self) -> None:
+        """Save the verdicts and the budget if they have changed. A dry run spends nothing of a real robot's budget."""
+        if self._file and not self._dry_run:
+            now = SavedLatch(uncertain=self.uncertain, budgets=self._budgets())
+            if changes := {field: value for field, value in now if value != getattr(self._saved, field)}:
+                self._file.save(**changes)
+            self._saved = now
 
+    def halt(self, by: str) -> None:
+        self.halted = by
+        if self._file:
+            self._file.save(halted=by)
 
-LATCHES = Store("latches", Latches)
-
-
-class LatchKeeper:
-    """One robot's latch. It is written on a thread of its own, in order, so that no lock or disk can delay a stop."""
-
-    def __init__(self, body: Body) -> None:
-        address = body.setup.options.address
-        port = realpath(address) if address and address.startswith("/") else address
-        self._own = Latch(name=body.setup.name, identity=body.identity, port=port)
-        self._writer = ThreadPoolExecutor(1, "latches")
-        self._last: Future[None] | None = None
-
-    def read(self) -> list[Latch]:
-        return [latch for latch in LATCHES.read().robots if self._binds(latch)]
-
-    async def read_if_settled(self) -> list[Latch]:
-        """The stored latches, or none if this server's own change is on its way there and they may be out of date."""
-        last = self._last
-        found = await to_thread.run_sync(self.read, abandon_on_cancel=True) if not last or last.done() else []
-        return found if last is self._last else []
-
-    def save(self, **changes: Any) -> None:
-        """Only what has changed is written, so that a host's spare server cannot wipe what the other has saved."""
-        self._last = self._writer.submit(self._write, changes)
+    def resume(self) -> None:
+        """Clear the halt and refill the operator's budget."""
+        self.halted, self._saved.budgets = None, {}
+        self.operator_task = self.operator_task and Task(self.operator_task.duck)
+        if self._file:
+            self._file.save(halted=None, budgets={})
 
     async def unsaved(self) -> str | None:
-        """Wait briefly for the last change, and say why it is not on disk."""
-        if (last := self._last) is None:
-            return None
-        if not last.done():
-            await to_thread.run_sync(wait, [last], _SAVE_WAIT_S, abandon_on_cancel=True)
-        if not last.done():
-            return f"{LATCHES.path} is still being written"
-        return str(error) if (error := last.exception()) else None
+        """Why the last change is not on disk after a short wait."""
+        return await self._file.unsaved() if self._file else None
 
-    def _binds(self, latch: Latch) -> bool:
-        return latch.identity == self._own.identity or (latch.port is not None and latch.port == self._own.port)
+    def _budgets(self) -> dict[str, BudgetUsed]:
+        task = self.operator_task
+        return {task.duck.name: task.used(self._now())} if task and (task.steps or task.earlier_minutes) else {}
 
-    def _write(self, changes: dict[str, Any]) -> None:
-        with LATCHES.update() as latches:
-            if not any(latch.identity == self._own.identity for latch in latches.robots):
-                latches.robots.append(self._own.model_copy(deep=True))
-            for latch in filter(self._binds, latches.robots):
-                latch.name = self._own.name
-                for field, value in changes.items():
-                    setattr(latch, field, latch.budgets | value if field == "budgets" and value else value)
-            latches.robots = [latch for latch in latches.robots if latch.halted or latch.doubts or latch.budgets]
-
-
-def resume_stored(shown: Latch) -> bool:
-    """With no server running: clear a halt and refill the budget, unless they have changed since they were shown."""
-    with LATCHES.update() as latches:
-        for latch in latches.robots:
-            if latch.identity == shown.identity and (latch.halted or latch.budgets):
-                if latch != shown:
-                    return False
-                latch.halted, latch.budgets = None, {}
-    return True
+    def _adopt(self, saved: list[SavedLatch]) -> None:
+        """The file can only make this server stricter. A person clears things through the server itself."""
+        for latch in saved:
+            self.halted = self.halted or latch.halted
+            if new := [reason for reason in latch.uncertain if reason not in self.uncertain]:
+                self.uncertain = self._saved.uncertain = [*self.uncertain, *new]
+                self._approvals.void(tool="assess_task")
+            if (task := self.operator_task) and (used := latch.budgets.get(task.duck.name)):
+                task.take_over(used, self._now())

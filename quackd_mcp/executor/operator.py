@@ -26,7 +26,7 @@ async def stop(server: ServerState) -> CallResult:
     server.halt("the operator halted the robot")
     server.latch(OPERATOR.name)
     result = await settle(server.body)
-    if unsaved := server.latches and await server.latches.unsaved():
+    if unsaved := await server.latches.unsaved():
         result = replace(result, summary=f"{result.summary}. A restarted server may not know of this halt: {unsaved}")
     return _journalled(server, "stop", result)
 
@@ -39,10 +39,10 @@ async def resume(server: ServerState) -> CallResult:
         )
         return _journalled(server, "resume", refusal)
     done = ["The halt is cleared." if server.halted else "It was not halted."]
-    server.unlatch()
-    if server.operator_task:
+    server.latches.resume()
+    if server.latches.operator_task:
         done.append("The operator's budget is full again.")
-    if unsaved := server.latches and await server.latches.unsaved():
+    if unsaved := await server.latches.unsaved():
         return _journalled(server, "resume", CallResult("failed", f"The halt may come back, since {unsaved}."))
     return _journalled(server, "resume", CallResult(None, " ".join(done)))
 
@@ -76,7 +76,7 @@ def revoke(server: ServerState, valid_tokens: set[str]) -> None:
     client = server.lease.client
     if client and client.token is not None and client.token not in valid_tokens:
         if server.motion and server.motion.client.id == client.id:
-            # A whole halt, which also forestalls any move that the client has queued.
+            # A whole halt, which also cancels any move that the client has queued.
             server.halt("its client's token was revoked")
         server.lease, server.parking = server.lease.released(client), None
         server.approvals.void(client)
@@ -97,8 +97,8 @@ async def shut_down(server: ServerState, asked: bool) -> str | None:
         await server.motion.wind_down()
     parked = await park(server, OPERATOR) if parks else CallResult(None, "")
     said = "; ".join(filter(None, [parked.summary, await server.body.close()])) or None
-    server.save_latches()
-    if unsaved := server.latches and await server.latches.unsaved():
+    server.latches.save()
+    if unsaved := await server.latches.unsaved():
         said = "; ".join(filter(None, [said, f"the next server may not know of a halt or a spent budget: {unsaved}"]))
     server.journal.tally()
     if server.journal.recent:

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from quackd_mcp.bodies.seam import Body, Reading, Verb
-from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.duckfile import DuckFile
 from quackd_mcp.contract.results import State, Verdict
 from quackd_mcp.contract.terms import Contract
 from quackd_mcp.executor.approvals import Approvals
 from quackd_mcp.executor.gates import GateContext, callable_now, needs_confirmation
 from quackd_mcp.executor.journal import Journal
-from quackd_mcp.executor.latches import Latch, LatchKeeper
+from quackd_mcp.executor.latches import Latches
 from quackd_mcp.executor.lease import OPERATOR, Client, Lease
 from quackd_mcp.executor.motion import Motion
 from quackd_mcp.executor.parking import ParkingPermit
@@ -46,19 +45,18 @@ class ServerState:
         self.id = secrets.token_hex(4)
         self.body, self.dry_run, self.yes, self.clock = body, dry_run, yes, clock
         self.verbs: dict[str, Verb[Any]] = all_verbs(body)
-        self.ceiling = open_contract(self.verbs, body.datasheet)
-        self.operator_task: Task | None = None
+        self.base_contract = open_contract(self.verbs, body.datasheet)
+        """The operator's contract, or with none the robot's own limits. A client's task can only narrow it."""
         self.notices: list[str] = []
         if duckfile:
             self.notices = duckfile.fit(self.verbs, body.datasheet)
-            self.operator_task = Task(duckfile.duck)
-            self.ceiling = narrowed(self.ceiling, duckfile.duck, body.datasheet.amended(duckfile.duck.datasheet))
-        self.latched: str | None = None
-        """Who halted the robot until the operator resumes."""
+            self.base_contract = narrowed(
+                self.base_contract, duckfile.duck, body.datasheet.amended(duckfile.duck.datasheet)
+            )
+        self.approvals = Approvals()
+        self.latches = Latches(body, duckfile.duck if duckfile else None, self.approvals, dry_run=dry_run)
         self.closed: str | None = None
         """Why the latch can never be cleared: the driver has died, or the server is exiting."""
-        self.doubts: list[str] = []
-        """The reasons given with `uncertain`. They bind every client until a person says yes."""
         self.lease = Lease()
         self.motion: Motion | None = None
         self.in_use = False
@@ -67,89 +65,40 @@ class ServerState:
         self.cut_short = False
         """Whether the last motion was stopped or lost its client."""
         self.parking: ParkingPermit | None = None
-        self.approvals = Approvals()
         self._clients: dict[str, ClientState] = {}
         contract = duckfile and duckfile.duck.name
         self.journal = Journal(
             self.id, {"robot": body.setup.spec, "contract": contract, "dry_run": dry_run, "yes": yes}
         )
-        self.latches = LatchKeeper(body) if body.hardware else None
-        self._saved: dict[str, Any] = {"doubts": [], "budgets": self._budgets_used()}
-        if self.latches:
-            try:
-                self._adopt(self.latches.read())
-            except QuackdError as error:
-                self._distrust(error)
 
     @property
     def halted(self) -> str | None:
-        return self.closed or self.latched
-
-    async def load_latches(self) -> None:
-        """Take up what another server of this robot has saved. A host's spare copy starts before the other ends."""
-        if self.latches:
-            try:
-                self._adopt(await self.latches.read_if_settled())
-            except QuackdError as error:
-                self._distrust(error)
-
-    def save_latches(self) -> None:
-        """Save the doubts and the budget if they have changed. A dry run spends nothing of a real robot's."""
-        if self.latches and not self.dry_run:
-            now = {"doubts": self.doubts, "budgets": self._budgets_used()}
-            if changes := {field: value for field, value in now.items() if value != self._saved[field]}:
-                self.latches.save(**changes)
-            self._saved = now
-
-    def _budgets_used(self) -> dict[str, Any]:
-        task = self.operator_task
-        return {task.duck.name: task.used(self.body.now())} if task and (task.steps or task.earlier_minutes) else {}
-
-    def _adopt(self, latches: list[Latch]) -> None:
-        """Only ever stricter. What is cleared is cleared through this server."""
-        for latch in latches:
-            self.latched = self.latched or latch.halted
-            if new := [doubt for doubt in latch.doubts if doubt not in self.doubts]:
-                self.doubts = self._saved["doubts"] = [*self.doubts, *new]
-                self.approvals.void(tool="assess_task")
-            if (task := self.operator_task) and (used := latch.budgets.get(task.duck.name)):
-                task.take_over(used, self.body.now())
-
-    def _distrust(self, error: QuackdError) -> None:
-        self.latched = self.latched or f"a record of halts that cannot be read ({error})"
+        return self.closed or self.latches.halted
 
     def latch(self, by: str) -> None:
-        self.latched, self.parking = by, None
-        if self.latches:
-            self.latches.save(halted=by)
-
-    def unlatch(self) -> None:
-        """Clear the halt and refill the operator's budget."""
-        self.latched = None
-        self.operator_task = self.operator_task and Task(self.operator_task.duck)
-        self._saved["budgets"] = {}
-        if self.latches:
-            self.latches.save(halted=None, budgets={})
+        """Refuse every client's motion until the operator resumes."""
+        self.parking = None
+        self.latches.halt(by)
 
     def client_state(self, client: Client) -> ClientState:
-        """The client's seat, or an empty one that is kept only once it is passed to `keep`."""
-        return self._clients.get(client.id) or ClientState(self.ceiling)
+        """The client's state. A new client's is not stored until it is passed to `set_client_state`."""
+        return self._clients.get(client.id) or ClientState(self.base_contract)
 
     def set_client_state(self, client: Client, client_state: ClientState | None) -> None:
         self._clients.pop(client.id, None)
         if client_state:
             self._clients[client.id] = client_state
-        # Losing a seat loses its verdict too, so an evicted client can move nothing until it assesses again.
+        # An evicted client loses its verdict too, so it can move nothing until it assesses the task again.
         if len(self._clients) > MAX_CLIENTS:
             del self._clients[next(iter(self._clients))]
 
     def tasks(self, client: Client) -> list[Task]:
-        return [task for task in (self.operator_task, self.client_state(client).task) if task]
+        return [task for task in (self.latches.operator_task, self.client_state(client).task) if task]
 
     def controller(self) -> Client | None:
         return self.lease.holder(self.clock(), self.motion is not None and self.motion.client is not OPERATOR)
 
-    def rival(self, client: Client) -> Client | None:
+    def other_controller(self, client: Client) -> Client | None:
         return None if self.lease.taken_by(client) else self.controller()
 
     def heard(self, client: Client) -> None:
@@ -174,14 +123,14 @@ class ServerState:
 
     def context(self, client: Client, reading: Reading) -> GateContext:
         client_state, tasks, now = self.client_state(client), self.tasks(client), self.body.now()
-        rival = self.rival(client)
+        other_controller = self.other_controller(client)
         return GateContext(
             contract=client_state.contract,
             reading=reading,
             read_only=client.read_only,
             halted=self.halted,
-            rival=rival.name if rival else None,
-            verdict="uncertain" if self.doubts else client_state.verdict,
+            other_controller=other_controller.name if other_controller else None,
+            verdict="uncertain" if self.latches.uncertain else client_state.verdict,
             exhausted=next(filter(None, (self._exhausted(task, now) for task in tasks)), None),
             policy_left_s=min((task.duck.policy.total_s - task.policy_s for task in tasks), default=float("inf")),
             aborted=next(filter(None, (task.aborted(reading.battery_percent) for task in tasks)), None),
@@ -190,7 +139,7 @@ class ServerState:
 
     def _exhausted(self, task: Task, now: float) -> str | None:
         what = task.exhausted(now)
-        if what and task is self.operator_task:
+        if what and task is self.latches.operator_task:
             return f"The operator's budget is spent ({what}), and only `quackd resume` refills it."
         return what and f"The task has used {what}."
 
@@ -211,6 +160,6 @@ class ServerState:
             controller=controller.name if controller else None,
             moving=context.moving,
             task=task.spent(now) if task else None,
-            operator_budget=self.operator_task.spent(now) if self.operator_task else None,
+            operator_budget=self.latches.operator_task.spent(now) if self.latches.operator_task else None,
             aborted=context.aborted,
         )

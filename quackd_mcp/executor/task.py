@@ -12,7 +12,7 @@ from quackd_mcp.contract.duck import Duck
 from quackd_mcp.contract.results import Spent
 from quackd_mcp.contract.terms import Budgets, Contract, Policy
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP, VerbClass
-from quackd_mcp.executor.latches import BudgetUsed
+from quackd_mcp.executor.latch_store import BudgetUsed
 
 
 @dataclass
@@ -81,28 +81,28 @@ def open_contract(verbs: Mapping[str, Verb[Any]], sheet: Datasheet) -> Contract:
     return Contract(allow=list(verbs), confirm=confirm, budgets=None, abort_when=[], policy=Policy(), datasheet=sheet)
 
 
-def narrowed(ceiling: Contract, duck: Duck, sheet: Datasheet) -> Contract:
-    """`ceiling` under a task. Nothing in the task can widen it."""
-    allow = [verb for verb in ceiling.allow if verb in duck.verbs.allow or verb == "stop"]
+def narrowed(base_contract: Contract, duck: Duck, sheet: Datasheet) -> Contract:
+    """What `base_contract` still allows under a task. Nothing in the task can widen it."""
+    allow = [verb for verb in base_contract.allow if verb in duck.verbs.allow or verb == "stop"]
     budgets, policy = duck.budgets, duck.policy
-    if ceiling.budgets is not None:
-        budgets = Budgets(**{name: min(most, getattr(budgets, name)) for name, most in ceiling.budgets})
-        above, own = ceiling.policy.instructions, policy.instructions
+    if base_contract.budgets is not None:
+        budgets = Budgets(**{name: min(most, getattr(budgets, name)) for name, most in base_contract.budgets})
+        above, own = base_contract.policy.instructions, policy.instructions
         policy = Policy(
             instructions=[line for line in above if line in own] if above and own else above or own,
-            segment_s=min(policy.segment_s, ceiling.policy.segment_s),
-            total_s=min(policy.total_s, ceiling.policy.total_s),
+            segment_s=min(policy.segment_s, base_contract.policy.segment_s),
+            total_s=min(policy.total_s, base_contract.policy.total_s),
         )
         # An empty list means "any instruction", the opposite of two lists with nothing in common.
         if above and not policy.instructions:
             allow = [verb for verb in allow if verb != "manipulate"]
-    gated = dict.fromkeys([*ceiling.confirm, *duck.verbs.confirm])
+    gated = dict.fromkeys([*base_contract.confirm, *duck.verbs.confirm])
     return Contract(
         allow=allow,
         # An effect stays gated when its own verb is left out, since other verbs have that effect too.
         confirm=[verb for verb in dict.fromkeys([*allow, ARM_MOTION, GRIP]) if verb in gated],
         budgets=budgets,
-        abort_when=list(dict.fromkeys(ceiling.abort_when + duck.abort_when)),
+        abort_when=list(dict.fromkeys(base_contract.abort_when + duck.abort_when)),
         policy=policy,
         datasheet=sheet,
     )

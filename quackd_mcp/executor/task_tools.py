@@ -1,4 +1,4 @@
-"""The five tools beside the verbs. They cost no step."""
+"""The task tools, which start, assess and end a task and keep notes. Unlike verbs, they cost no step."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from quackd_mcp.executor.task import Task, narrowed
 
 Reason = Annotated[str, Field(min_length=1, max_length=4000)]
 
-_MAX_DOUBTS = 5
+_MAX_REASONS = 5
 
 
 class StartTask(Args):
@@ -64,7 +64,9 @@ class Remember(Args):
 def _chosen_task(server: ServerState, args: StartTask) -> DuckFile:
     if args.goal is not None and args.duck is None:
         unguarded = (VerbClass.BRAKE, VerbClass.READ, VerbClass.INTENT)
-        return goal_duck(args.goal, [name for name in server.ceiling.allow if server.verbs[name].kind in unguarded])
+        return goal_duck(
+            args.goal, [name for name in server.base_contract.allow if server.verbs[name].kind in unguarded]
+        )
     if args.duck is None or args.goal is not None:
         raise UsageError("Give either duck or goal.")
     return parse_duck(args.duck, "duck") if "\n" in args.duck or "\r" in args.duck else bundled_duck(args.duck)
@@ -77,7 +79,7 @@ async def start_task(server: ServerState, client: Client, context: GateContext, 
     except UsageError as error:
         return CallResult("params", str(error))
     duck = file.duck
-    forbidden = [verb for verb in duck.verbs.allow if verb in server.verbs and verb not in server.ceiling.allow]
+    forbidden = [verb for verb in duck.verbs.allow if verb in server.verbs and verb not in server.base_contract.allow]
     if required := [verb for verb in duck.requires if verb in forbidden]:
         return CallResult(
             "allowlist", f"The task requires {', '.join(required)}, which the operator's contract forbids."
@@ -86,10 +88,10 @@ async def start_task(server: ServerState, client: Client, context: GateContext, 
         return CallResult.of(refusal)
     if args.max_steps:
         duck = duck.model_copy(update={"budgets": duck.budgets.model_copy(update={"max_steps": args.max_steps})})
-    sheet, wider = server.ceiling.datasheet.tightened(duck.datasheet)
+    sheet, wider = server.base_contract.datasheet.tightened(duck.datasheet)
     notices += [f"'{verb}' is dropped: the operator's contract forbids it" for verb in forbidden]
     notices += [f"datasheet.{key} is ignored: a task may only tighten the robot's figures" for key in wider]
-    contract = narrowed(server.ceiling, duck, sheet)
+    contract = narrowed(server.base_contract, duck, sheet)
     server.set_client_state(client, ClientState(contract, Task(duck, started_at=server.body.now())))
     server.approvals.void(client)
     server.take_lease(client)
@@ -122,22 +124,22 @@ def _assessed(server: ServerState, client: Client, args: AssessTask) -> CallResu
     if args.verdict == "infeasible":
         client_state.verdict = "infeasible"
         return CallResult(None, "Recorded as infeasible. Nothing may move.")
-    if args.verdict == "uncertain" and not answer and args.reason not in server.doubts:
-        # The first doubts are kept, so that newer ones cannot push them out of the question.
-        server.doubts = [*server.doubts[: _MAX_DOUBTS - 1], args.reason]
-        # Nor may a yes to anyone's question that did not show this doubt.
+    if args.verdict == "uncertain" and not answer and args.reason not in server.latches.uncertain:
+        # The first reasons are kept, so that newer ones cannot push them out of the question.
+        server.latches.uncertain = [*server.latches.uncertain[: _MAX_REASONS - 1], args.reason]
+        # A yes to a question that did not show this reason must not clear it.
         server.approvals.void(tool="assess_task")
     if unmet := "; ".join(client_state.contract.datasheet.unmet(args.needs or Needs())):
         return CallResult("verdict", f"This robot does not meet the task's needs: {unmet}. Nothing may move.")
-    if not server.doubts:
+    if not server.latches.uncertain:
         client_state.verdict = "feasible"
         return CallResult(
             None, "A person said to go ahead. Motion is allowed." if answer else "Feasible. Motion is allowed."
         )
     if answer is False:
         return CallResult("verdict", "A person said not to go ahead. Nothing may move; declare failure.")
-    doubts = " And: ".join(server.doubts)
-    text = f"The model is unsure that this task is feasible: {doubts}\nLet the robot move?"
+    reasons = " And: ".join(server.latches.uncertain)
+    text = f"The model is unsure that this task is feasible: {reasons}\nLet the robot move?"
     question = server.approvals.ask(client, "assess_task", arguments, printable(text), now)
     return CallResult("verdict", f"Only a person can clear an uncertain verdict. {WAITING}", question=question)
 

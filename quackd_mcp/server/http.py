@@ -24,7 +24,7 @@ from quackd_mcp.executor.lease import Client
 from quackd_mcp.executor.server_state import ServerState
 from quackd_mcp.server import tokens
 from quackd_mcp.server.clients import LINK, HttpRequestState
-from quackd_mcp.server.rate import RateLimit, lane
+from quackd_mcp.server.rate import RateLimit, rate_bucket
 from quackd_mcp.server.stop_priority import StopPriority
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class AuthMiddleware:
         self._clients: dict[str, Client] = {}
         self._stamp: object = None
         self._open: dict[HttpRequestState, Any] = {}
-        self._turnstile = StopPriority()
+        self._priority = StopPriority()
 
     async def serve(self, listener: Listener) -> None:
         async with self._sessions.run(), anyio.create_task_group() as group:
@@ -88,8 +88,8 @@ class AuthMiddleware:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        drawn_on = lane(method, params)
-        if not self._rate.allows(link.client.id, drawn_on, time.monotonic()):
+        bucket = rate_bucket(method, params)
+        if not self._rate.allows(link.client.id, bucket, time.monotonic()):
             why = f"More than {self._rate.per_second:g} requests a second. stop is never limited."
             self._server.journal.turn_away(link.client.name, why)
             await PlainTextResponse(why, 429, {"Retry-After": "1"})(scope, receive, send)
@@ -99,7 +99,7 @@ class AuthMiddleware:
         if sessionless and method == "notifications/cancelled":
             self._cancel(link.client, params.get("requestId"))
         self._open[link] = request_id if sessionless else None
-        async with self._turnstile.passed(urgent=drawn_on is None) if drawn_on in (None, "other") else nullcontext():
+        async with self._priority.passed(urgent=bucket is None) if bucket in (None, "other") else nullcontext():
             await self._sessions.handle_request(scope, replay, send)
 
     def _cancel(self, client: Client, request_id: Any) -> None:

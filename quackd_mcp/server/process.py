@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _UNUSED_S = 0.5
 # Lets the tool list reach the wire before imports compete with it.
 _HEAD_START_S = 0.01
-_CHORES_EVERY_S = 0.5
+_MAINTENANCE_EVERY_S = 0.5
 
 
 class ServerProcess:
@@ -39,7 +39,7 @@ class ServerProcess:
         mcp = mcp_server(self._executor, used.set)
         async with anyio.create_task_group() as group:
             group.start_soon(exit_on_signal, self._interrupted)
-            group.start_soon(self._start_the_rest, used)
+            group.start_soon(self._start_body_and_channel, used)
             asked = False
             try:
                 if listener:
@@ -54,27 +54,27 @@ class ServerProcess:
                     await self._leave(asked)
             group.cancel_scope.cancel()
 
-    async def _start_the_rest(self, used: anyio.Event) -> None:
+    async def _start_body_and_channel(self, used: anyio.Event) -> None:
         with anyio.move_on_after(_UNUSED_S):
             await used.wait()
         await anyio.sleep(_HEAD_START_S)
         async with anyio.create_task_group() as group:
             group.start_soon(self._channel.serve)
-            group.start_soon(self._keep_house)
+            group.start_soon(self._maintain)
             try:
                 await self._server.body.run()
             except Exception as error:
                 # The server stays up, so that clients and the operator can still read why.
                 self._server.close(f"a fault in the robot's driver ({explained(error)})", "the robot's driver failed")
 
-    async def _keep_house(self) -> None:
-        await anyio.sleep(_CHORES_EVERY_S)
-        Thread(target=_look_over_home, daemon=True).start()
+    async def _maintain(self) -> None:
+        await anyio.sleep(_MAINTENANCE_EVERY_S)
+        Thread(target=_tidy_home, daemon=True).start()
         while True:
             self._server.journal.tally()
-            self._server.save_latches()
+            self._server.latches.save()
             await anyio.to_thread.run_sync(self._channel.stay_listed, abandon_on_cancel=True)
-            await anyio.sleep(_CHORES_EVERY_S)
+            await anyio.sleep(_MAINTENANCE_EVERY_S)
 
     async def _interrupted(self) -> None:
         """A signal cuts short an orderly exit too, so that an arm which is parking holds where it is."""
@@ -88,7 +88,7 @@ class ServerProcess:
             self._channel.withdraw()
 
 
-def _look_over_home() -> None:
-    # Asking after the other servers drops the cards of those that were killed.
+def _tidy_home() -> None:
+    # Asking after the other servers unlists those that were killed.
     running_servers(on_silence=log.debug)
     journal.warn_if_large()

@@ -10,7 +10,7 @@ BURST_S = 5.0
 _OPENING = ("initialize", "notifications/initialized", "server/discover")
 
 
-def lane(method: Any, params: dict[str, Any]) -> str | None:
+def rate_bucket(method: Any, params: dict[str, Any]) -> str | None:
     """Which allowance a request draws on, so that a flood of calls starves neither heartbeats nor a new connection.
 
     What ends a motion draws on none.
@@ -27,11 +27,11 @@ class RateLimit:
         self.per_second = per_second
         self._paid_until: dict[tuple[str, str], float] = {}
 
-    def allows(self, token: str, lane: str | None, now: float) -> bool:
-        if lane is None:
+    def allows(self, token: str, rate_bucket: str | None, now: float) -> bool:
+        if rate_bucket is None:
             return True
-        paid_until = max(now, self._paid_until.get((token, lane), now))
+        paid_until = max(now, self._paid_until.get((token, rate_bucket), now))
         if paid_until - now >= BURST_S:
             return False
-        self._paid_until[token, lane] = paid_until + 1 / self.per_second
+        self._paid_until[token, rate_bucket] = paid_until + 1 / self.per_second
         return True

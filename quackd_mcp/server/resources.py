@@ -80,7 +80,7 @@ def _runnable(server: ServerState) -> dict[str, DuckFile]:
         name: file
         for name, file in files.items()
         if all(spec.partition(":")[0] == kind for spec in file.duck.robots.values())
-        and not any(file.duck.misfits(server.ceiling.allow, server.ceiling.datasheet))
+        and not any(file.duck.misfits(server.base_contract.allow, server.base_contract.datasheet))
     }
 
 

@@ -31,7 +31,7 @@ def tool_list(server: ServerState) -> list[types.Tool]:
         )
         for name, tool in TASK_TOOLS.items()
     ]
-    return [_verb_tool(server, server.verbs[name]) for name in server.ceiling.allow] + task_tools
+    return [_verb_tool(server, server.verbs[name]) for name in server.base_contract.allow] + task_tools
 
 
 def _verb_tool(server: ServerState, verb: Verb[Any]) -> types.Tool:
@@ -39,11 +39,11 @@ def _verb_tool(server: ServerState, verb: Verb[Any]) -> types.Tool:
     if verb.kind is VerbClass.BRAKE:
         # A host that checks arguments must not be able to hold back a stop.
         del schema["additionalProperties"]
-    if verb.uses_policy and server.ceiling.policy.instructions and "instruction" in schema["properties"]:
-        schema["properties"]["instruction"]["enum"] = server.ceiling.policy.instructions
-    asks = needs_confirmation(server.ceiling, verb)
+    if verb.uses_policy and server.base_contract.policy.instructions and "instruction" in schema["properties"]:
+        schema["properties"]["instruction"]["enum"] = server.base_contract.policy.instructions
+    asks = needs_confirmation(server.base_contract, verb)
     gated = asks and verb.kind is not VerbClass.DANGEROUS
-    always = verb.name in server.ceiling.confirm or not verb.effects_of
+    always = verb.name in server.base_contract.confirm or not verb.effects_of
     warning = " A person must confirm it." if always else " A person must confirm some calls."
     return types.Tool(
         name=verb.name,
@@ -70,8 +70,8 @@ def instructions(server: ServerState) -> str:
         "no need to read after a move. Claim only what results show. A refusal names its gate and what would work. "
         "stop always works. End with declare_success or declare_failure.",
         body.guide,
-        f"Datasheet: {server.ceiling.datasheet.describe()}",
-        f"The operator's task: {server.operator_task.duck.description}" if server.operator_task else "",
+        f"Datasheet: {server.base_contract.datasheet.describe()}",
+        f"The operator's task: {server.latches.operator_task.duck.description}" if server.latches.operator_task else "",
     ]
     return "\n".join(filter(None, parts)).encode()[:MAX_INSTRUCTION_BYTES].decode(errors="ignore")
 

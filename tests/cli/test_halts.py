@@ -17,7 +17,7 @@ from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.options import RobotOptions
 from quackd_mcp.console.client import running_servers, stop_all
 from quackd_mcp.executor import operator
-from quackd_mcp.executor.latches import LATCHES
+from quackd_mcp.executor.latch_store import LATCHES
 from tests.support.arm import flags, limp
 from tests.support.commands import QUACKD, call, clear_to_move, on_asyncio, stdio_client
 from tests.support.ducks import duck_text

@@ -66,3 +66,18 @@ def test_a_store_that_cannot_be_read_is_never_written_over(text, cause):
     with pytest.raises(QuackdError, match=cause), store.update():
         pass
     assert store.path.read_text() == text
+
+
+def test_each_older_version_is_migrated_on_reading_and_rewritten_only_by_an_update():
+    store = Store("tally", Tally, [lambda data: {"total": sum(data["marks"])}, lambda data: {"count": data["total"]}])
+    store.path.parent.mkdir(parents=True)
+    for old in ('{"version": 1, "data": {"marks": [3, 4]}}', '{"version": 2, "data": {"total": 7}}'):
+        store.path.write_text(old)
+        assert (store.read().count, store.path.read_text()) == (7, old)
+    with store.update() as tally:
+        tally.count += 1
+    assert store.read().count == 8 and '"version": 3' in store.path.read_text()
+    for version, said in ((4, "newer than this release"), (0, "damaged"), (1, "damaged")):
+        store.path.write_text(f'{{"version": {version}, "data": {{}}}}')
+        with pytest.raises(QuackdError, match=said):
+            store.read()

@@ -187,7 +187,7 @@ class Histories(RuleBasedStateMachine):
     @invariant()
     def nothing_else_has_sent_a_goal_or_cleared_a_latch(self):
         assert not self.moved()
-        assert (bool(self.server.halted), bool(self.server.doubts)) == (self.latched, self.doubted)
+        assert (bool(self.server.halted), bool(self.server.latches.uncertain)) == (self.latched, self.doubted)
 
 
 TestHistories = Histories.TestCase

@@ -58,9 +58,9 @@ async def test_an_operators_command_takes_no_lease_and_any_stop_ends_it():
     ("above", "own", "left"), [([], [], []), (["a"], [], ["a"]), ([], ["b"], ["b"]), (["a", "b"], ["b", "c"], ["b"])]
 )
 async def test_policy_terms_only_tighten(above, own, left):
-    ceiling = Rig(duck_text(["manipulate"], policy={"instructions": above, "total_s": 30})).server.ceiling
+    base_contract = Rig(duck_text(["manipulate"], policy={"instructions": above, "total_s": 30})).server.base_contract
     duck = parse_duck(duck_text(["manipulate"], policy={"instructions": own, "total_s": 60}), "f").duck
-    contract = narrowed(ceiling, duck, ceiling.datasheet)
+    contract = narrowed(base_contract, duck, base_contract.datasheet)
     assert (contract.policy.instructions, contract.policy.total_s, contract.allow[0]) == (left, 30, "manipulate")
 
 
@@ -202,7 +202,7 @@ async def test_a_body_cannot_get_round_a_gate_by_nesting(kind, declared, inner, 
         "outer", "", Args, lambda _, call: call.nested(inner, arguments), kind, nests=declared and (lambda _: declared)
     )
     rig.server.verbs["outer"] = outer
-    rig.server.ceiling.allow.append("outer")
+    rig.server.base_contract.allow.append("outer")
     await rig.cleared()
     assert (await rig.call("outer")).ok == ran
     assert bool(rig.body.sent) == (ran and inner != "look")

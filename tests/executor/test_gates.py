@@ -114,8 +114,8 @@ async def test_a_yes_to_an_older_verdict_does_not_clear_unmet_needs():
 
 
 async def test_a_task_only_narrows_the_operators_contract():
-    ceiling = duck_text(["go", "wink", "look"], ["wink"], budgets={"max_steps": 3}, datasheet={"payload_kg": 0.3})
-    rig = Rig(ceiling)
+    base_contract = duck_text(["go", "wink", "look"], ["wink"], budgets={"max_steps": 3}, datasheet={"payload_kg": 0.3})
+    rig = Rig(base_contract)
     wide = duck_text(EVERYTHING, ["go"], budgets={"max_steps": 900, "max_minutes": 1}, datasheet={"payload_kg": 9})
     briefing = (await rig.call("start_task", duck=wide, max_steps=800)).data
     contract = briefing["contract"]

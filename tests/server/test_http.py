@@ -12,7 +12,7 @@ from mcp import MCPError
 
 from quackd_mcp.contract import wire
 from quackd_mcp.server import tokens
-from quackd_mcp.server.rate import RateLimit, lane
+from quackd_mcp.server.rate import RateLimit, rate_bucket
 from tests.support.commands import ROOT, call, clear_to_move, on_asyncio, quackd
 from tests.support.ducks import duck_text
 from tests.support.remote import http_client, http_server, new_token, post_call
@@ -73,10 +73,10 @@ def test_the_door_checks_tokens_hosts_origins_size_and_rate(home):
 
 def test_a_flood_of_calls_starves_neither_heartbeats_nor_other_tokens():
     limit = RateLimit(per_second=8)
-    assert sum(limit.allows("a", lane("tools/call", {}), 0) for _ in range(100)) == 40
-    assert limit.allows("a", lane("resources/read", {"uri": wire.HEARTBEAT_URI}), 0)
-    assert limit.allows("a", lane("initialize", {}), 0) and limit.allows("b", lane("tools/call", {}), 0)
-    assert sum(limit.allows("a", lane("tools/call", {}), 1) for _ in range(100)) == 8
+    assert sum(limit.allows("a", rate_bucket("tools/call", {}), 0) for _ in range(100)) == 40
+    assert limit.allows("a", rate_bucket("resources/read", {"uri": wire.HEARTBEAT_URI}), 0)
+    assert limit.allows("a", rate_bucket("initialize", {}), 0) and limit.allows("b", rate_bucket("tools/call", {}), 0)
+    assert sum(limit.allows("a", rate_bucket("tools/call", {}), 1) for _ in range(100)) == 8
 
 
 @on_asyncio
