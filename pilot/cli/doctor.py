@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from pilot.cli.decision import NO_DECIDER, DeciderFlags
-from pilot.cli.target import PLAIN_SERVER, ServerFlags, link_to
+from pilot.cli.target import PLAIN_SERVER, ServerFlags, transport_for
 from pilot.common.environment import load_env, setting
 from pilot.deciders.catalogue import CATALOGUE, Entry
 from pilot.deciders.decider import Decider
@@ -57,11 +57,11 @@ def doctor(
         robot: A spec, a saved robot's name or a server's URL, to be read once.
     """
     load_env()
-    decider, link = decision.decider(_PATIENCE_S), link_to(robot, options, server)
+    decider, transport = decision.decider(_PATIENCE_S), transport_for(robot, options, server)
     say(f"quackd-mcp {__version__}, Python {platform.python_version()} on {platform.system()}, data in {home()}")
     grid(("decider", "state", "model", "where"), _deciders())
     grid(("provider", "state", "model"), _providers())
-    findings = anyio.run(_examine, link, decider)
+    findings = anyio.run(_examine, transport, decider)
     for sound, finding in findings:
         say(Redactor()(f"{'ok  ' if sound else 'FAIL'} {finding}"))
     say(_gl())
@@ -100,25 +100,25 @@ def _key(variables: tuple[str, ...]) -> str:
     return next((f"{name} is set" for name in variables if setting(name)), f"needs {variables[0]}")
 
 
-async def _examine(link: "Transport", decider: Decider | None) -> list[tuple[bool, str]]:
-    return [await _robot(link), *([await _answering(decider)] if decider else [])]
+async def _examine(transport: "Transport", decider: Decider | None) -> list[tuple[bool, str]]:
+    return [await _robot(transport), *([await _answering(decider)] if decider else [])]
 
 
-async def _robot(link: "Transport") -> tuple[bool, str]:
+async def _robot(transport: "Transport") -> tuple[bool, str]:
     from pilot.client.robot import connect
 
     try:
-        async with connect(link, None) as robot:
+        async with connect(transport, None) as robot:
             state = await robot.state()
     except (QuackdError, BaseExceptionGroup) as raised:
         if not isinstance(error := leaves(raised)[0], QuackdError):
             raise
-        return False, f"robot {link.name}: {error}"
+        return False, f"robot {transport.name}: {error}"
     kind = "hardware" if robot.info.hardware else "simulated"
     said = "; ".join(
         [state.fault or state.reading, *state.warnings, *([f"halted by {state.halted}"] * bool(state.halted))]
     )
-    return not state.fault, f"robot {link.name} ({kind}, {len(robot.tools)} tools): {said}"
+    return not state.fault, f"robot {transport.name} ({kind}, {len(robot.tools)} tools): {said}"
 
 
 async def _answering(decider: Decider) -> tuple[bool, str]:

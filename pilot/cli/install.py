@@ -13,7 +13,7 @@ from cyclopts import Parameter
 
 from pilot.cli import flags_file
 from pilot.cli.decision import NO_DECIDER, DecisionFlags, StepperOptions
-from pilot.cli.target import PLAIN_SERVER, ServerFlags, ServerOptions, link_to
+from pilot.cli.target import PLAIN_SERVER, ServerFlags, ServerOptions, transport_for
 from pilot.common.environment import DECISION_SETTINGS, load_env, setting
 from pilot.deciders.plugins import key_variable
 from pilot.records.secrets import Redactor, is_secret
@@ -93,7 +93,7 @@ def _command(
     robot: str, decision: StepperOptions, options: RobotOptions, server: ServerOptions
 ) -> tuple[list[str], dict[str, str]]:
     """What the host will run, and the variables for it that are kept out of settings, which get synced and shared."""
-    remote = link_to(robot, options, server).remote
+    remote = transport_for(robot, options, server).remote
     flags, variables = [f"--robot={robot}"], []
     if remote:
         flags += [f"--ca={server.ca.absolute()}"] if server.ca else []

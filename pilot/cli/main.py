@@ -9,7 +9,7 @@ from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
 from pilot.cli.commands import COMMANDS, overview
-from pilot.common.loading import uncollected
+from pilot.common.loading import gc_paused
 from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError, UsageError, leaves, near_miss
 from quackd_mcp.common.text import printable
@@ -27,7 +27,7 @@ def main() -> int:
     # Otherwise pydantic reads every installed package's metadata in search of plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
-        with uncollected():
+        with gc_paused():
             command = _prepared(sys.argv[1:])
         code = command()
     except (QuackdError, OSError, KeyboardInterrupt, BaseExceptionGroup) as raised:

@@ -44,8 +44,8 @@ def record(
     """
     import anyio
 
-    from pilot.cli.recording import film
-    from pilot.runtime.run import Orders
+    from pilot.cli.recording import record_run
+    from pilot.runtime.run import RunConfig
     from quackd_mcp.cli.recording import Recorder
     from quackd_mcp.contract.duckfile import find_duck
     from quackd_mcp.rendering.gif import gif
@@ -59,11 +59,11 @@ def record(
     # A decider that only the environment names would make one command give different GIFs.
     stepper = None if decision == NO_DECIDER else decision.stepper()
     named = next(iter(task.duck.robots.values()), None)
-    studio = Recorder(robot or simulator_for(named), RobotOptions(seed=seed, scene=scene), speed)
-    orders = Orders(task={"duck": task.text}, runs_dir=runs_dir.expanduser(), memory=False, narrate=False)
-    code = anyio.run(film, studio, task, model, stepper, orders)
-    if code != 130 and (stills := studio.edited()):
+    recorder = Recorder(robot or simulator_for(named), RobotOptions(seed=seed, scene=scene), speed)
+    config = RunConfig(task={"duck": task.text}, runs_dir=runs_dir.expanduser(), memory=False, narrate=False)
+    code = anyio.run(record_run, recorder, task, model, stepper, config)
+    if code != 130 and (stills := recorder.edited()):
         by = "scripted model" if model.provider == "fake" else model.name
-        path.write_bytes(gif(stills, f"{task.duck.name} on {studio.spec}, {by}, {speed:g}x speed"))
+        path.write_bytes(gif(stills, f"{task.duck.name} on {recorder.spec}, {by}, {speed:g}x speed"))
         print(f"Wrote {path}: {sum(still.ms for still in stills) / 1000:.0f} s, {path.stat().st_size // 1024} KiB")
     return code

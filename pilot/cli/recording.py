@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pilot.common.calls import ToolCall
-from pilot.models.seam import Model, Setting
+from pilot.models.interface import ChatSetup, Model
 from pilot.records.events import Events
 from pilot.runtime.adviser import Adviser
-from pilot.runtime.run import Orders
+from pilot.runtime.run import RunConfig
 from pilot.runtime.session import Session
 from pilot.stepper.stepper import Stepper
 from quackd_mcp.cli.recording import Recorder
@@ -30,11 +30,11 @@ class _InProcess:
     remote = False
     refusal: str | None = None
 
-    def __init__(self, studio: Recorder) -> None:
-        self.name, self._studio = studio.spec, studio
+    def __init__(self, recorder: Recorder) -> None:
+        self.name, self._recorder = recorder.spec, recorder
 
-    def transport(self) -> Any:
-        return self._studio.server
+    def open(self) -> Any:
+        return self._recorder.server
 
     def failure(self, error: BaseException) -> QuackdError:
         return QuackdError(f"{self.name} did not start: {leaves(error)[0]}")
@@ -43,14 +43,14 @@ class _InProcess:
 class _Captions(Adviser):
     """Gives no advice. An adviser is just what is handed a run's events."""
 
-    def __init__(self, studio: Recorder) -> None:
-        self._studio = studio
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
 
-    async def prepare(self, setting: Setting, briefing: Briefing, events: Events) -> Setting:
-        events.subscribers.append(self._heard)
-        return setting
+    async def prepare(self, setup: ChatSetup, briefing: Briefing, events: Events) -> ChatSetup:
+        events.subscribers.append(self._caption)
+        return setup
 
-    def _heard(self, row: Mapping[str, Any]) -> None:
+    def _caption(self, row: Mapping[str, Any]) -> None:
         match row["kind"]:
             case "assess":
                 self._chosen(row, ToolCall("assess_task", {"verdict": row["verdict"]}), _READ_MS)
@@ -59,30 +59,32 @@ class _Captions(Adviser):
             case "verb_start":
                 self._chosen(row, ToolCall(row["name"], row["params"]), _CALL_MS)
             case "verb_end" if not row["ok"]:
-                self._studio.show(Caption("failed", f"{row['name']}: {row['gate']}", row["summary"]), _READ_MS)
+                self._recorder.show(Caption("failed", f"{row['name']}: {row['gate']}", row["summary"]), _READ_MS)
             case "run_end":
                 spent = f"{counted(row['steps'], 'step')} and {counted(row['llm_calls'], 'model call')}"
                 tally = f"{row['outcome']} after {spent}"
-                self._studio.show(
+                self._recorder.show(
                     Caption("done" if row["outcome"] == "success" else "failed", tally, row["reason"]), _END_MS
                 )
 
     def _chosen(self, row: Mapping[str, Any], call: ToolCall, hold_ms: int) -> None:
         who: Who = "stepper" if row["source"] == "decision" else "plan" if row["planned"] else "model"
-        self._studio.show(Caption(who, str(call), _WHY[who]), hold_ms)
+        self._recorder.show(Caption(who, str(call), _WHY[who]), hold_ms)
 
 
-async def film(studio: Recorder, task: DuckFile, model: Model, stepper: Stepper | None, orders: Orders) -> int:
+async def record_run(
+    recorder: Recorder, task: DuckFile, model: Model, stepper: Stepper | None, config: RunConfig
+) -> int:
     def check(info: RobotInfo, tools: Sequence[str]) -> None:
         task.fit(tools, info.datasheet)
 
     session = Session(
-        link=_InProcess(studio),
+        transport=_InProcess(recorder),
         model=model,
-        orders=orders,
+        config=config,
         stepper=stepper,
-        adviser=_Captions(studio),
+        adviser=_Captions(recorder),
         check=check,
     )
-    async with studio.open():
+    async with recorder.open():
         return await session.run()

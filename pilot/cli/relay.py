@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from pilot.cli.decision import NO_DECIDER, DecisionFlags
-from pilot.cli.target import PLAIN_SERVER, ServerFlags, launch, link_to
+from pilot.cli.target import PLAIN_SERVER, ServerFlags, run_with_server, transport_for
 from pilot.common.environment import load_env
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.common.errors import UsageError
@@ -35,11 +35,11 @@ def relay(
     stepper = decision.stepper()
     if stepper and stepper.mode == "shadow":
         raise UsageError("the relay never sees the host's model, so it has no shadow mode; use `quackd pilot` for that")
-    link = link_to(robot, options, server)
+    transport = transport_for(robot, options, server)
 
     def load() -> Callable[[], Awaitable[None]]:
         from pilot.relay.server import serve
 
-        return partial(serve, link, stepper)
+        return partial(serve, transport, stepper)
 
-    launch(link, load)
+    run_with_server(transport, load)

@@ -9,13 +9,13 @@ from cyclopts import Group, Parameter, validators
 
 from pilot.cli.advice import NO_ADVICE, AdviceFlags
 from pilot.cli.decision import NO_DECIDER, DecisionFlags
-from pilot.cli.target import PLAIN_SERVER, ServerFlags, launch, link_to, simulator_for
+from pilot.cli.target import PLAIN_SERVER, ServerFlags, run_with_server, simulator_for, transport_for
 from pilot.common.environment import load_env, setting
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.common.errors import UsageError
 
 if TYPE_CHECKING:
-    from pilot.models.seam import Model
+    from pilot.models.interface import Model
     from quackd_mcp.contract.datasheet import RobotInfo
     from quackd_mcp.contract.duckfile import DuckFile
 
@@ -42,16 +42,16 @@ class ModelOptions:
 
     def model(self, task: "DuckFile | None") -> "Model":
         from pilot.common.price import parse_price
+        from pilot.models.api_model import ApiModel
         from pilot.models.catalogue import FAKE, choose
-        from pilot.models.fake import Fake
-        from pilot.models.served import Served
+        from pilot.models.fake import ScriptedModel
 
         price = None if self.price is None else parse_price(self.price, "--price")
         if self.spec not in (None, FAKE):
-            return Served(choose(self.spec or "", self.base_url), price)
+            return ApiModel(choose(self.spec or "", self.base_url), price)
         if self.base_url:
             raise UsageError("--base-url needs a model to go with it: --llm local:MODEL")
-        return Fake(task)
+        return ScriptedModel(task)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +83,7 @@ def run(
     *,
     goal: str | None = None,
     robot: str | None = None,
-    thinking: Annotated[ModelOptions, Parameter(name="*", group=Group("Model", sort_key=1))] = _MODEL,
+    model_options: Annotated[ModelOptions, Parameter(name="*", group=Group("Model", sort_key=1))] = _MODEL,
     runs: Annotated[RunOptions, Parameter(name="*", group=Group("Runs", sort_key=2))] = _RUNS,
     decision: DecisionFlags = NO_DECIDER,
     advice: AdviceFlags = NO_ADVICE,
@@ -105,15 +105,15 @@ def run(
     """
     load_env()
     task = _task(duck, goal)
-    stepper, model = decision.stepper(), thinking.model(task)
+    stepper, model = decision.stepper(), model_options.model(task)
     named = next(iter(task.duck.robots.values()), None) if task else None
-    link = link_to(robot or simulator_for(named), options, server)
+    transport = transport_for(robot or simulator_for(named), options, server)
     notices = []
-    if thinking.spec is None:
+    if model_options.spec is None:
         notices.append("no --llm was given, so a script stands in for the model")
-    if robot is None and named and ":" in named and named != link.name:
+    if robot is None and named and ":" in named and named != transport.name:
         notices.append(f"the task names {named}, but only --robot chooses anything but a simulator")
-    if runs.by_hand and link.remote:
+    if runs.by_hand and transport.remote:
         raise UsageError("--by-hand cannot be used with a URL; only the operator, beside the arm, lets it go limp")
     if runs.by_hand and server.dry_run:
         raise UsageError("--by-hand switches the arm's torque, which a dry run must not do")
@@ -123,31 +123,31 @@ def run(
     def check(info: "RobotInfo", verbs: Sequence[str]) -> None:
         if info.hardware and robot is None:
             raise UsageError(f"{info.robot} is hardware, which only --robot may choose")
-        if info.hardware and thinking.spec is None:
+        if info.hardware and model_options.spec is None:
             raise UsageError(f"{info.robot} is hardware, so name its model: --llm anthropic, say")
-        if task and not link.remote and server.duckfile is None:
+        if task and not transport.remote and server.duckfile is None:
             # The server would refuse it too, but could not name the file.
             task.fit(verbs, info.datasheet)
 
     def load() -> Callable[[], Awaitable[int]]:
-        from pilot.runtime.run import Orders
+        from pilot.runtime.run import RunConfig
         from pilot.runtime.session import Session
 
         asked = {"duck": task.text if task else None, "goal": goal, "max_steps": runs.max_steps}
-        orders = Orders(
+        config = RunConfig(
             task={name: value for name, value in asked.items() if value is not None},
             runs_dir=runs.runs_dir.expanduser(),
             run_name=runs.run_name,
-            plans=not thinking.no_plans,
-            memory=not thinking.no_memory,
+            plans=not model_options.no_plans,
+            memory=not model_options.no_memory,
             narrate=not runs.no_log,
             wait_s=runs.wait,
             approval_s=runs.wait_for_approval,
         )
         return Session(
-            link=link,
+            transport=transport,
             model=model,
-            orders=orders,
+            config=config,
             stepper=stepper,
             adviser=adviser,
             repeat=runs.repeat,
@@ -156,7 +156,7 @@ def run(
             before_each=_by_hand if runs.by_hand else None,
         ).run
 
-    return launch(link, load)
+    return run_with_server(transport, load)
 
 
 def _task(duck: str | None, goal: str | None) -> "DuckFile | None":

@@ -1,4 +1,4 @@
-"""From `--robot` and the server's flags to a link."""
+"""From `--robot` and the server's flags to a transport."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
-from pilot.common.loading import uncollected
+from pilot.common.loading import gc_paused
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import DEFAULT_ROBOT, RobotOptions
 
@@ -42,7 +42,7 @@ ServerFlags = Annotated[ServerOptions, Parameter(name="*", group="Robot")]
 PLAIN_SERVER = ServerOptions()
 
 
-def link_to(robot: str, options: RobotOptions, server: ServerOptions) -> "Transport":
+def transport_for(robot: str, options: RobotOptions, server: ServerOptions) -> "Transport":
     from pilot.client.child import ChildTransport
 
     flags = [*options.argv(), *server.argv()]
@@ -58,15 +58,15 @@ def link_to(robot: str, options: RobotOptions, server: ServerOptions) -> "Transp
     return HttpTransport(robot, server.ca)
 
 
-def launch(link: "Transport", load: Callable[[], Callable[[], Awaitable[T]]]) -> T:
+def run_with_server(transport: "Transport", load: Callable[[], Callable[[], Awaitable[T]]]) -> T:
     """Run what `load` returns. It holds the slow imports, so that a child server starts meanwhile."""
     import anyio
 
     from pilot.client.child import ChildTransport
 
     async def main() -> T:
-        async with link.head_start() if isinstance(link, ChildTransport) else nullcontext():
-            with uncollected():
+        async with transport.start_early() if isinstance(transport, ChildTransport) else nullcontext():
+            with gc_paused():
                 work = load()
             return await work()
 

@@ -35,23 +35,23 @@ class ChildTransport:
         self._early: Process | None = None
 
     @asynccontextmanager
-    async def head_start(self) -> AsyncIterator[None]:
-        """Start the server now, for the next `transport`."""
+    async def start_early(self) -> AsyncIterator[None]:
+        """Start the server now, for the next `open`."""
         async with _running(self.command) as self._early:
             yield
 
     @asynccontextmanager
-    async def transport(self) -> AsyncIterator[Any]:
+    async def open(self) -> AsyncIterator[Any]:
         arrived, incoming = anyio.create_memory_object_stream["SessionMessage"]()
         outgoing, leaving = anyio.create_memory_object_stream["SessionMessage"]()
         with arrived, incoming, outgoing, leaving:
-            async with nullcontext() if self._early else self.head_start(), anyio.create_task_group() as pumps:
+            async with nullcontext() if self._early else self.start_early(), anyio.create_task_group() as pipes:
                 process, self._early = self._early, None
                 assert process and process.stdin and process.stdout
-                pumps.start_soon(_read, process.stdout, arrived)
-                pumps.start_soon(_write, leaving, process.stdin)
+                pipes.start_soon(_read, process.stdout, arrived)
+                pipes.start_soon(_write, leaving, process.stdin)
                 yield incoming, outgoing
-                pumps.cancel_scope.cancel()
+                pipes.cancel_scope.cancel()
 
     def failure(self, error: BaseException) -> QuackdError:
         return UsageError(f"the server for {self.name} did not start")

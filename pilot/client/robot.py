@@ -26,11 +26,11 @@ T = TypeVar("T")
 CONNECT_S = 60.0
 RECONNECT_S = 15.0
 _RETRY_S = 0.25
-_SILENT_BEATS = 50
+_MAX_UNANSWERED_HEARTBEATS = 50
 """After this many unanswered heartbeats in a row, no reply that is still awaited will come."""
 
 
-class Lost(QuackdError):
+class ConnectionLost(QuackdError):
     """This client can no longer reach the server that it was talking to."""
 
 
@@ -38,9 +38,9 @@ class Robot:
     tools: list[types.Tool]
     info: RobotInfo
 
-    def __init__(self, client: Client, link: Transport, heartbeats: bool) -> None:
+    def __init__(self, client: Client, transport: Transport, heartbeats: bool) -> None:
         self.client = client
-        self.link = link
+        self.transport = transport
         self.dropped = False
         """Set when the connection was lost and came back. Whoever tells the model clears it."""
         self.meta: dict[str, Any] = {wire.CLIENT: secrets.token_hex(8)} | ({wire.HEARTBEAT: True} if heartbeats else {})
@@ -71,19 +71,19 @@ class Robot:
         frame = cast(types.BlobResourceContents, read.contents[0])
         return b64decode(frame.blob), float((frame.meta or read.meta or {}).get("age_s", 0))
 
-    async def beat(self) -> None:
+    async def send_heartbeats(self) -> None:
         """Each heartbeat is sent on time, whether or not the last has been answered."""
         async with anyio.create_task_group() as beats:
             while True:
                 await anyio.sleep(wire.HEARTBEAT_S)
                 self._unanswered += 1
-                if self._unanswered % _SILENT_BEATS == 0:
+                if self._unanswered % _MAX_UNANSWERED_HEARTBEATS == 0:
                     for scope in self._awaited:
                         scope.cancel()
-                beats.start_soon(self._one_beat)
+                beats.start_soon(self._send_heartbeat)
 
-    async def _one_beat(self) -> None:
-        with anyio.move_on_after(_SILENT_BEATS * wire.HEARTBEAT_S), suppress(MCPError):
+    async def _send_heartbeat(self) -> None:
+        with anyio.move_on_after(_MAX_UNANSWERED_HEARTBEATS * wire.HEARTBEAT_S), suppress(MCPError):
             try:
                 await self.client.read_resource(wire.HEARTBEAT_URI, meta=self._meta())
                 self._unanswered = 0
@@ -106,7 +106,9 @@ class Robot:
             with scope, suppress(ConnectionClosedError, RequestTimeoutError):
                 return await request()
         except MCPError as error:
-            raise Lost(self.link.refusal) if self.link.refusal else QuackdError(error.message) from None
+            raise (
+                ConnectionLost(self.transport.refusal) if self.transport.refusal else QuackdError(error.message)
+            ) from None
         finally:
             self._awaited.discard(scope)
         return None
@@ -118,19 +120,19 @@ class Robot:
             if (reply := await self._attempt(request)) is not None:
                 return reply
             self.dropped = self._unchecked = True
-        raise Lost(f"the connection to {self.link.name} keeps dropping")
+        raise ConnectionLost(f"the connection to {self.transport.name} keeps dropping")
 
     async def _reconnect(self) -> None:
-        with anyio.move_on_after(RECONNECT_S if self.link.remote else _RETRY_S):
+        with anyio.move_on_after(RECONNECT_S if self.transport.remote else _RETRY_S):
             while (info := await self._attempt(self._identify)) is None:  # noqa: ASYNC110
                 await anyio.sleep(_RETRY_S)
             restarted, self.info, self._unchecked = info.server != self.info.server, info, False
             # A new server knows neither the task's limits nor which calls have run.
             if restarted:
-                raise Lost(f"the server at {self.link.name} was restarted, so nothing was sent again")
+                raise ConnectionLost(f"the server at {self.transport.name} was restarted, so nothing was sent again")
             return
-        how = f"has not answered for {RECONNECT_S:g} s" if self.link.remote else "has exited or hung"
-        raise Lost(f"the server of {self.link.name} {how}")
+        how = f"has not answered for {RECONNECT_S:g} s" if self.transport.remote else "has exited or hung"
+        raise ConnectionLost(f"the server of {self.transport.name} {how}")
 
     async def _open(self) -> None:
         self.tools = (await self.client.list_tools(meta=self._meta())).tools
@@ -149,10 +151,12 @@ def result_of(reply: types.CallToolResult) -> Result:
 
 
 @asynccontextmanager
-async def connect(link: Transport, ask: ElicitationFnT | None = None, heartbeats: bool = True) -> AsyncIterator[Robot]:
+async def connect(
+    transport: Transport, ask: ElicitationFnT | None = None, heartbeats: bool = True
+) -> AsyncIterator[Robot]:
     """`ask` answers the server's questions for a person. Without it the server knows that nobody is here."""
     client = Client(
-        link.transport(),
+        transport.open(),
         elicitation_callback=ask,
         elicitation_capabilities=types.ElicitationCapability(),
         client_info=types.Implementation(name="quackd-pilot", version=__version__),
@@ -163,14 +167,14 @@ async def connect(link: Transport, ask: ElicitationFnT | None = None, heartbeats
     try:
         with anyio.fail_after(CONNECT_S) as deadline:
             async with client, anyio.create_task_group() as background:
-                robot = Robot(client, link, heartbeats)
+                robot = Robot(client, transport, heartbeats)
                 await robot._open()
                 opened, deadline.deadline = True, float("inf")
                 if heartbeats:
-                    background.start_soon(robot.beat)
+                    background.start_soon(robot.send_heartbeats)
                 yield robot
                 background.cancel_scope.cancel()
     except* (MCPError, TimeoutError, ValidationError) as errors:
         if opened:
             raise
-        raise link.failure(errors) from None
+        raise transport.failure(errors) from None

@@ -29,7 +29,7 @@ class Transport(Protocol):
     refusal: str | None
     """Why the server is turning this client away, which MCP's own errors leave out."""
 
-    def transport(self) -> AbstractAsyncContextManager[Any]: ...
+    def open(self) -> AbstractAsyncContextManager[Any]: ...
 
     def failure(self, error: BaseException) -> QuackdError:
         """What to tell the user when the first exchange fails."""
@@ -59,20 +59,20 @@ class HttpTransport:
             raise UsageError(f"--ca {ca}: cannot be read as a PEM certificate ({error.strerror})") from None
 
     @asynccontextmanager
-    async def transport(self) -> AsyncIterator[Any]:
+    async def open(self) -> AsyncIterator[Any]:
         # trust_env is off so that a proxy meant for the internet never sees the robot's token.
         http = httpx2.AsyncClient(
             headers=self._headers,
             verify=self._verify,
             timeout=_TIMEOUT,
             trust_env=False,
-            event_hooks={"response": [self._heard]},
+            event_hooks={"response": [self._on_response]},
         )
         options: dict[str, Any] = {"max_sse_event_size": _MAX_EVENT_BYTES, "keep_open_on_network_error": True}
         async with http, streamable_http_client(self._url, http_client=http, **options) as streams:
             yield streams
 
-    async def _heard(self, response: httpx2.Response) -> None:
+    async def _on_response(self, response: httpx2.Response) -> None:
         why = _REFUSALS.get(response.status_code)
         self.refusal = why and f"{self.name} {why}"
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def uncollected() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Loading makes objects that last. Collecting among them would slow it, and later hold up a heartbeat."""
     gc.disable()
     try:

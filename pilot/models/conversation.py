@@ -19,7 +19,7 @@ from pilot.common.calls import ToolCall
 from pilot.common.price import Usage
 from pilot.models.catalogue import ModelChoice
 from pilot.models.history import History
-from pilot.models.seam import ModelReply, Observation, Setting
+from pilot.models.interface import ChatSetup, ModelReply, Observation
 from pilot.records.secrets import Redactor
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.text import clip
@@ -32,19 +32,19 @@ _NO_PICTURES = (400, 404, 415, 422, 500)
 
 
 class Conversation:
-    def __init__(self, model: Model, choice: ModelChoice, setting: Setting) -> None:
+    def __init__(self, model: Model, choice: ModelChoice, setup: ChatSetup) -> None:
         self._model, self._choice = model, choice
-        self._history = History(setting)
+        self._history = History(setup)
         self._last: ModelResponse | None = None
         self._sees: bool | None = None
         # Not strict: that mode would rewrite each schema, and the server checks every argument anyway.
         tools = [
             ToolDefinition(name=t.name, description=t.description, parameters_json_schema=dict(t.schema), strict=False)
-            for t in setting.tools
+            for t in setup.tools
         ]
         self._parameters = ModelRequestParameters(function_tools=tools)
         self._settings = ModelSettings(
-            cache=True, parallel_tool_calls=setting.plans, max_retries=RETRIES, request_timeout=DEADLINE_S
+            cache=True, parallel_tool_calls=setup.plans, max_retries=RETRIES, request_timeout=DEADLINE_S
         )
 
     async def ask(self, observation: Observation) -> ModelReply:
@@ -61,8 +61,8 @@ class Conversation:
         usage = Usage(
             counted.input_tokens, counted.output_tokens, counted.cache_read_tokens, counted.cache_write_tokens
         )
-        blinded = could_see and self._sees is False
-        notice = f"{self._choice.model} refuses pictures, so it is sent none" if blinded else None
+        pictures_refused = could_see and self._sees is False
+        notice = f"{self._choice.model} refuses pictures, so it is sent none" if pictures_refused else None
         return ModelReply(
             list(map(_call, response.tool_calls)), response.text or "", usage, response.finish_reason, notice
         )

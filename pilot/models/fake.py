@@ -11,8 +11,8 @@ from pilot.common.calls import FinishedCall, ToolCall
 from pilot.common.price import Price
 from pilot.models import scripts
 from pilot.models.catalogue import FAKE
+from pilot.models.interface import Chat, ChatSetup, ModelReply, Observation
 from pilot.models.scripts import Script, Wrong, call, expect
-from pilot.models.seam import Chat, ModelReply, Observation, Setting
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.contract.duckfile import DuckFile, bundled_duck
 from quackd_mcp.contract.results import Result
@@ -22,7 +22,7 @@ def scripted_tasks() -> list[str]:
     return [module.name.replace("_", "-") for module in iter_modules(scripts.__path__)]
 
 
-class Fake:
+class ScriptedModel:
     provider = FAKE
     price: Price | None = Price(0, 0, "scripted")
 
@@ -45,11 +45,11 @@ class Fake:
     async def ready(self) -> None:
         pass
 
-    def chat(self, setting: Setting) -> Chat:
-        return _Performance(self._module, setting.plans)
+    def chat(self, setup: ChatSetup) -> Chat:
+        return _ScriptedChat(self._module, setup.plans)
 
 
-class _Performance:
+class _ScriptedChat:
     """Follows a script by the calls that ran, so a turn that the stepper took is not taken again."""
 
     def __init__(self, module: ModuleType, plans: bool) -> None:

@@ -17,13 +17,13 @@ from pydantic_ai.messages import (
 )
 
 from pilot.common.calls import FinishedCall
-from pilot.models.seam import Observation, Setting
+from pilot.models.interface import ChatSetup, Observation
 from quackd_mcp.common.text import clip
 
 MAX_EXCHANGES = 12
 MAX_CHARS = 40_000
-RECALLED_CALLS = 40
-_RECALLED_CHARS = 240
+LISTED_CALLS = 40
+_LISTED_CHARS = 240
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ class _Exchange:
 
 
 class History:
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
+    def __init__(self, setup: ChatSetup) -> None:
+        self._setup = setup
         self._opening: str | None = None
         self._before_any_reply: Sequence[FinishedCall] = ()
         self._exchanges: deque[_Exchange] = deque()
         self._tally: Counter[str] = Counter()
-        self._recalled: deque[str] = deque(maxlen=RECALLED_CALLS)
+        self._dropped_calls: deque[str] = deque(maxlen=LISTED_CALLS)
 
     def add(self, reply: ModelResponse | None, observation: Observation) -> None:
         """`reply` is the one that `observation` answers; the first observation answers none."""
@@ -61,31 +61,31 @@ class History:
         self._exchanges.append(_Exchange(reply, answer, observation.finished, chars))
         if self._over(MAX_EXCHANGES, MAX_CHARS):
             while len(self._exchanges) > 1 and self._over(MAX_EXCHANGES // 2, MAX_CHARS // 2):
-                self._forget(self._exchanges.popleft())
+                self._drop(self._exchanges.popleft())
 
     def messages(self, jpeg: bytes | None) -> list[ModelMessage]:
         """The picture goes on the last message alone, and is not kept."""
-        opening = "\n\n".join(filter(None, [self._setting.opening, self._recollection() or self._opening]))
+        opening = "\n\n".join(filter(None, [self._setup.opening, self._digest_of_dropped() or self._opening]))
         messages: list[ModelMessage] = [ModelRequest([UserPromptPart(opening)])]
         for exchange in self._exchanges:
             messages += [exchange.reply, exchange.answer]
         last = messages[-1]
         assert isinstance(last, ModelRequest)
         picture = [UserPromptPart([BinaryContent(jpeg, media_type="image/jpeg")])] if jpeg else []
-        messages[-1] = replace(last, parts=[*last.parts, *picture], instructions=self._setting.system)
+        messages[-1] = replace(last, parts=[*last.parts, *picture], instructions=self._setup.system)
         return messages
 
     def _over(self, exchanges: int, chars: int) -> bool:
         return len(self._exchanges) > exchanges or sum(exchange.chars for exchange in self._exchanges) > chars
 
-    def _forget(self, exchange: _Exchange) -> None:
+    def _drop(self, exchange: _Exchange) -> None:
         for finished in (*self._before_any_reply, *exchange.finished):
             self._tally[f"{clip(finished.call.name, 64)} {finished.result.gate or 'ok'}"] += 1
-            self._recalled.append(clip(str(finished), _RECALLED_CHARS))
+            self._dropped_calls.append(clip(str(finished), _LISTED_CHARS))
         self._before_any_reply = ()
 
-    def _recollection(self) -> str:
+    def _digest_of_dropped(self) -> str:
         if not self._tally:
             return ""
-        tally = ", ".join(f"{what} x{times}" for what, times in self._tally.most_common(RECALLED_CALLS))
-        return "\n- ".join([f"Earlier turns are left out. They ran: {tally}. The last of them:", *self._recalled])
+        tally = ", ".join(f"{what} x{times}" for what, times in self._tally.most_common(LISTED_CALLS))
+        return "\n- ".join([f"Earlier turns are left out. They ran: {tally}. The last of them:", *self._dropped_calls])

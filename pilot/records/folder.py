@@ -14,7 +14,7 @@ from pilot.records.terminal import Terminal
 from quackd_mcp.common.errors import QuackdError
 
 
-class Folder:
+class RunFolder:
     def __init__(self, runs_dir: Path, task: str, run_name: str | None) -> None:
         label = re.sub(r"[^\w.-]+", "-", run_name or "").strip("-.")[:48]
         stem = "-".join(filter(None, [f"{datetime.now():%Y%m%d-%H%M%S}", task, label]))

@@ -23,13 +23,13 @@ _ALWAYS = ("note", "run_end")
 class Terminal:
     def __init__(self, copy: TextIO, narrate: bool) -> None:
         self._copy, self._narrate = copy, narrate
-        self._story, self._outcome = Console(stderr=True, soft_wrap=True), Console(soft_wrap=True)
+        self._progress, self._outcome = Console(stderr=True, soft_wrap=True), Console(soft_wrap=True)
 
     def __call__(self, row: Row) -> None:
         kind = row["kind"]
         if kind not in _DRAW or not (self._narrate or kind in _ALWAYS):
             return
-        console = self._outcome if kind == "run_end" else self._story
+        console = self._outcome if kind == "run_end" else self._progress
         for gutter, text, style in _DRAW[kind](row):
             # Later lines are indented, so that a model's text can never pass for a line of ours.
             body = printable(text if kind in _ALWAYS else clip(text, _MAX_CHARS)).replace(

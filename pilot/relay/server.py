@@ -13,10 +13,10 @@ from pilot.client.robot import Robot, connect, result_of
 from pilot.client.transports import Transport
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.records.events import Events, Row
-from pilot.relay.jobs import Context, HostCall, HostCalls, elicit
-from pilot.relay.turns import HAND_OVER, RUN_PLAN, HandOver, RunPlan, Turns
+from pilot.relay.host_calls import Context, HostCall, HostCalls, elicit
+from pilot.relay.tools import HAND_OVER, RUN_PLAN, HandOver, RelayTools, RunPlan
 from pilot.runtime import prompt, rules
-from pilot.runtime.driver import Driver
+from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
 from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError
@@ -32,17 +32,17 @@ _UNREAD = State(reading="The robot's state is not known.")
 
 
 class Relay:
-    def __init__(self, robot: Robot, stepper: Stepper | None, jobs: HostCalls) -> None:
-        self._robot, self._stepper, self._jobs = robot, stepper, jobs
-        self._driver = Driver(robot, _UNREAD, Events(_show_note), withheld=["start_task"])
-        self._turns = Turns(self._driver, stepper)
+    def __init__(self, robot: Robot, stepper: Stepper | None, host_calls: HostCalls) -> None:
+        self._robot, self._stepper, self._host_calls = robot, stepper, host_calls
+        self._runner = TurnRunner(robot, _UNREAD, Events(_show_note), withheld=["start_task"])
+        self._turns = RelayTools(self._runner, stepper)
         self._own = {tool.name: tool for tool in ([RUN_PLAN, HAND_OVER] if stepper else [RUN_PLAN])}
-        self._turning: HostCall | None = None
+        self._running_call: HostCall | None = None
         self._loaded = anyio.Event()
 
     async def load(self) -> None:
         for notice in await self._stepper.load() if self._stepper else []:
-            self._driver.events.note(notice)
+            self._runner.events.note(notice)
         self._loaded.set()
 
     def server(self) -> Server[Any]:
@@ -76,48 +76,50 @@ class Relay:
         if params.name == "stop":
             self._turns.stop_was_called()
         if params.name == "stop" or (params.name in self._own and params.request_state is None):
-            self._jobs.abandon_waiting()
+            self._host_calls.abandon_waiting()
         stale = "That confirmation was used already, has expired or covers another call. Call again without it."
-        return await self._jobs.attend(ctx, params, self._work) or self._refusal("confirm", stale)
+        return await self._host_calls.attend(ctx, params, self._work) or self._refusal("confirm", stale)
 
-    async def _work(self, job: HostCall) -> types.CallToolResult:
-        call = ToolCall(*job.call)
+    async def _work(self, host_call: HostCall) -> types.CallToolResult:
+        call = ToolCall(*host_call.call)
         # Whatever its arguments, stop must get through.
         call = ToolCall("stop") if call.name == "stop" else call
         try:
-            if refused := rules.unencodable(call, self._driver.state):
+            if refused := rules.unencodable(call, self._runner.state):
                 return _tool_result(refused)
             if call.name in (HAND_OVER.name, "start_task"):
                 await self._loaded.wait()
-            return await (self._take_turns(call, job) if call.name in self._own else self._pass_on(call, job))
+            return await (
+                self._take_turns(call, host_call) if call.name in self._own else self._pass_on(call, host_call)
+            )
         except ValidationError as error:
             return self._refusal("params", f"{explain(error)}.")
         except QuackdError as error:
-            self._driver.state = _UNREAD
+            self._runner.state = _UNREAD
             return self._refusal("failed", f"{error}. What {call.name} did is not known; read the state.")
 
-    async def _pass_on(self, call: ToolCall, job: HostCall) -> types.CallToolResult:
-        reply = await self._robot.send(call.name, call.arguments, job.progress)
+    async def _pass_on(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
+        reply = await self._robot.send(call.name, call.arguments, host_call.progress)
         await self._turns.passed_through(FinishedCall(call, result_of(reply)))
         return types.CallToolResult(
             content=reply.content, structured_content=reply.structured_content, is_error=reply.is_error
         )
 
-    async def _take_turns(self, call: ToolCall, job: HostCall) -> types.CallToolResult:
-        if self._turning and not self._turning.scope.cancel_called:
-            return self._refusal("busy", f"{self._turning.call[0]} is still running. Wait for it, or call stop.")
-        self._turning = job
+    async def _take_turns(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
+        if self._running_call and not self._running_call.scope.cancel_called:
+            return self._refusal("busy", f"{self._running_call.call[0]} is still running. Wait for it, or call stop.")
+        self._running_call = host_call
         try:
             if call.name == RUN_PLAN.name:
-                result = await self._turns.run_plan(RunPlan.model_validate(call.arguments), job)
+                result = await self._turns.run_plan(RunPlan.model_validate(call.arguments), host_call)
             else:
-                result = await self._turns.hand_over(HandOver.model_validate(call.arguments), job)
-            return _tool_result(result, *self._driver.pictures)
+                result = await self._turns.hand_over(HandOver.model_validate(call.arguments), host_call)
+            return _tool_result(result, *self._runner.pictures)
         finally:
-            self._turning = None if self._turning is job else self._turning
+            self._running_call = None if self._running_call is host_call else self._running_call
 
     def _refusal(self, gate: Gate, why: str) -> types.CallToolResult:
-        return _tool_result(Result(ok=False, gate=gate, summary=why, state=self._driver.state))
+        return _tool_result(Result(ok=False, gate=gate, summary=why, state=self._runner.state))
 
 
 def _tool_result(result: Result, *pictures: types.ImageContent) -> types.CallToolResult:
@@ -130,11 +132,11 @@ def _show_note(row: Row) -> None:
         print(f"quackd: {printable(row['text'])}", file=sys.stderr)
 
 
-async def serve(link: Transport, stepper: Stepper | None) -> None:
+async def serve(transport: Transport, stepper: Stepper | None) -> None:
     """The relay sends no heartbeats. To the robot it is a chat host, whose lease lapses while it is idle."""
     async with (
         stepper or nullcontext(),
-        connect(link, elicit, heartbeats=False) as robot,
+        connect(transport, elicit, heartbeats=False) as robot,
         anyio.create_task_group() as group,
     ):
         relay = Relay(robot, stepper, HostCalls(group))

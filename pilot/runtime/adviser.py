@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from pilot.common.calls import FinishedCall, ToolCall
-from pilot.models.seam import Setting
+from pilot.models.interface import ChatSetup
 from pilot.records.events import Events
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import Result, State
@@ -29,9 +29,9 @@ class Adviser:
         """Finish loading, given the robot and its tools. Returns what the person should be told."""
         return []
 
-    async def prepare(self, setting: Setting, briefing: Briefing, events: Events) -> Setting:
-        """Once a run: the prompt and the tools that the model will have. `setting.opening` holds the notes."""
-        return setting
+    async def prepare(self, setup: ChatSetup, briefing: Briefing, events: Events) -> ChatSetup:
+        """Once a run: the prompt and the tools that the model will have. `setup.opening` holds the notes."""
+        return setup
 
     async def serve(self, call: ToolCall, state: State) -> Result:
         """Answer a model's call to one of `own_tools`, passing `state` through."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from pilot.client.robot import Lost
+from pilot.client.robot import ConnectionLost
 from pilot.common.calls import FinishedCall
-from pilot.models.seam import Model, Observation, Setting
+from pilot.models.interface import ChatSetup, Model, Observation
 from pilot.runtime import prompt
-from pilot.runtime.driver import Driver, Plan
+from pilot.runtime.turns import Plan, TurnRunner
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.text import clip
 
@@ -15,16 +15,16 @@ _RECORDED_TEXT_CHARS = 20_000
 
 class Dialogue:
     def __init__(
-        self, model: Model, setting: Setting, driver: Driver, max_calls: int, save_frame: Callable[[bytes], str]
+        self, model: Model, setup: ChatSetup, runner: TurnRunner, max_calls: int, save_frame: Callable[[bytes], str]
     ) -> None:
-        self._model, self._chat, self._driver, self._events = model, model.chat(setting), driver, driver.events
+        self._model, self._chat, self._runner, self._events = model, model.chat(setup), runner, runner.events
         self._save_frame = save_frame
-        self._unseen: list[FinishedCall] = []
+        self._untold: list[FinishedCall] = []
         self._warnings: dict[int, str] = {}
         self._camera_works = True
         self.max_calls = max_calls
         self.calls = 0
-        self.silences = 0
+        self.empty_replies = 0
         """How many replies in a row have held no call."""
         self.surprise: str | None = None
         self.plan = Plan([])
@@ -34,20 +34,20 @@ class Dialogue:
     def pressing(self) -> bool:
         """Whether something has happened that the model must hear of before anyone else takes a turn."""
         # An unmet precondition is an answer, such as that nothing is held, and the stepper may go on from it.
-        trouble = self._unseen and self._unseen[-1].result.gate not in (None, "precondition", "dry_run")
-        return bool(self.plan.broken or self.surprise or self._warnings or self.silences or trouble)
+        trouble = self._untold and self._untold[-1].result.gate not in (None, "precondition", "dry_run")
+        return bool(self.plan.broken or self.surprise or self._warnings or self.empty_replies or trouble)
 
     def tell(self, finished: FinishedCall, warning: str | None) -> None:
-        self._unseen.append(finished)
+        self._untold.append(finished)
         if warning:
             self._warnings[id(finished)] = warning
 
     async def ask(self, spent: str | None) -> None:
         """Tell the model what has happened, and make its reply the plan."""
-        events, model, stepping = self._events, self._model, self._driver.stepping
-        budget = prompt.budget_line(self._driver.state, self.calls, self.max_calls, stepping.taken if stepping else 0)
+        events, model, stepping = self._events, self._model, self._runner.stepping
+        budget = prompt.budget_line(self._runner.state, self.calls, self.max_calls, stepping.taken if stepping else 0)
         observation = await self._observation(budget, spent)
-        about = {"step": self._driver.steps, "provider": model.provider, "model": model.name}
+        about = {"step": self._runner.steps, "provider": model.provider, "model": model.name}
         events.emit(
             "observation", **about, text=observation.text, budget=budget, has_image=observation.jpeg is not None
         )
@@ -55,8 +55,8 @@ class Dialogue:
         reply = await self._chat.ask(observation)
         latency_s, cost_usd = round(events.now() - began, 4), model.price.cost(reply.usage) if model.price else None
         self.calls += 1
-        self.silences = 0 if reply.calls else self.silences + 1
-        self.plan, self.surprise, self._unseen, self._warnings = Plan(reply.calls), None, [], {}
+        self.empty_replies = 0 if reply.calls else self.empty_replies + 1
+        self.plan, self.surprise, self._untold, self._warnings = Plan(reply.calls), None, [], {}
         events.emit(
             "llm",
             **about,
@@ -74,28 +74,28 @@ class Dialogue:
             stepping.heard(list(reply.calls), latency_s=latency_s, usage=reply.usage, cost_usd=cost_usd)
 
     async def _observation(self, budget: str, spent: str | None) -> Observation:
-        plan, state, stepping = self.plan, self._driver.state, self._driver.stepping
+        plan, state, stepping = self.plan, self._runner.state, self._runner.stepping
         answers = [prompt.answer(finished, self._warnings.pop(id(finished), None)) for finished in plan.finished]
         answers += [prompt.not_run(plan.broken if at == 0 else "as above") for at in range(len(plan.left))]
         note = stepping.note() if stepping else None
-        jpeg, caption = await self._look() if self._driver.robot.info.camera else (None, None)
+        jpeg, caption = await self._look() if self._runner.robot.info.camera else (None, None)
         lines = [
-            prompt.NO_CALL if self.silences else None,
+            prompt.NO_CALL if self.empty_replies else None,
             note,
             *self._warnings.values(),
             f"Surprise: {self.surprise}." if self.surprise else None,
-            *prompt.state_lines(state, told=self._unseen[-1].result.summary if self._unseen and not note else ""),
+            *prompt.state_lines(state, told=self._untold[-1].result.summary if self._untold and not note else ""),
             caption,
             budget,
             prompt.last_turn(spent) if spent else None,
         ]
-        return Observation(answers, "\n".join(filter(None, lines)), jpeg, self._unseen, state, self.surprise)
+        return Observation(answers, "\n".join(filter(None, lines)), jpeg, self._untold, state, self.surprise)
 
     async def _look(self) -> tuple[bytes | None, str | None]:
         """A camera that fails costs the picture, never the run."""
         try:
-            jpeg, age_s = await self._driver.robot.picture()
-        except Lost:
+            jpeg, age_s = await self._runner.robot.picture()
+        except ConnectionLost:
             raise
         except QuackdError as error:
             if self._camera_works:
@@ -103,5 +103,5 @@ class Dialogue:
             self._camera_works = False
             return None, f"No picture: {error}"
         self._camera_works = True
-        self._events.emit("frame", step=self._driver.steps, path=self._save_frame(jpeg), age_s=age_s)
+        self._events.emit("frame", step=self._runner.steps, path=self._save_frame(jpeg), age_s=age_s)
         return jpeg, f"The camera's picture is {age_s:.0f} s old." if age_s >= 1 else None

@@ -7,7 +7,7 @@ from typing import Any
 from mcp import types
 
 from pilot.common.calls import FinishedCall
-from pilot.models.seam import ToolSpec
+from pilot.models.interface import ToolSpec
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import State
@@ -15,7 +15,7 @@ from quackd_mcp.contract.terms import Briefing
 
 MAX_ANSWER_CHARS = 8000
 # llama-server builds a grammar from each schema, and refuses long repeats and patterns that are not anchored.
-_UNSAID = ("minLength", "maxLength", "pattern")
+_OMITTED_KEYWORDS = ("minLength", "maxLength", "pattern")
 # No gate reads these, and writing them out would only make the first reply slower.
 _UNUSED = {"assess_task": ("estimates", "limits_consulted"), "remember": ("tags",)}
 
@@ -61,7 +61,7 @@ def tool_specs(tools: Iterable[types.Tool], offered: Collection[str]) -> list[To
 
 def _terse(schema: Mapping[str, Any], unused: Collection[str] = ()) -> dict[str, Any]:
     """A schema without what a model never needs to be told. The server still checks all of it."""
-    kept = {key: value for key, value in schema.items() if key not in _UNSAID}
+    kept = {key: value for key, value in schema.items() if key not in _OMITTED_KEYWORDS}
     if "properties" in kept:
         kept["properties"] = {name: _terse(inner) for name, inner in kept["properties"].items() if name not in unused}
     if "items" in kept:

@@ -11,16 +11,16 @@ import anyio
 
 from pilot.client.robot import Robot
 from pilot.common.calls import FinishedCall, ToolCall
-from pilot.models.seam import Model, Setting
+from pilot.models.interface import ChatSetup, Model
 from pilot.records.events import FORMAT, Events
-from pilot.records.folder import Folder
+from pilot.records.folder import RunFolder
 from pilot.records.summary import Totals, timestamp
 from pilot.runtime import prompt
 from pilot.runtime.adviser import Adviser
 from pilot.runtime.dialogue import Dialogue
-from pilot.runtime.driver import Driver
 from pilot.runtime.loop import Loop
 from pilot.runtime.rules import RunOutcome
+from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
 from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError, UsageError, leaves
@@ -35,7 +35,7 @@ _STOP_LIMIT_S = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Orders:
+class RunConfig:
     """What the command line asks of every run."""
 
     task: Mapping[str, Any]
@@ -51,7 +51,7 @@ class Orders:
 
 
 @dataclass(frozen=True)
-class Crew:
+class RunContext:
     robot: Robot
     model: Model
     stepper: Stepper | None = None
@@ -59,22 +59,22 @@ class Crew:
     connect_s: float = 0
 
 
-async def run_once(crew: Crew, orders: Orders, notices: Sequence[str] = ()) -> RunOutcome:
-    started = await _start_task(crew.robot, orders)
-    briefing = Briefing.model_validate((started.data or {}) | ({} if orders.memory else {"notes": []}))
-    folder, totals = Folder(orders.runs_dir, briefing.name, orders.run_name), Totals()
-    with folder.recording(orders.narrate) as events:
+async def run_once(context: RunContext, config: RunConfig, notices: Sequence[str] = ()) -> RunOutcome:
+    started = await _start_task(context.robot, config)
+    briefing = Briefing.model_validate((started.data or {}) | ({} if config.memory else {"notes": []}))
+    folder, totals = RunFolder(config.runs_dir, briefing.name, config.run_name), Totals()
+    with folder.recording(config.narrate) as events:
         events.subscribers.append(totals)
-        events.emit("run_start", **_opening_row(crew, orders, briefing), folder=folder.path)
+        events.emit("run_start", **_opening_row(context, config, briefing), folder=folder.path)
         for notice in (*notices, *briefing.notices):
             events.note(notice)
-        driver = _driver(crew, orders, briefing, started, events)
+        runner = _runner(context, config, briefing, started, events)
         ending = RunOutcome("aborted", "interrupted")
         try:
-            ending = await _fly(crew, orders, briefing, driver, folder)
-            if driver.stepping:
+            ending = await _take_turns(context, config, briefing, runner, folder)
+            if runner.stepping:
                 # Outside the shield below, so that Ctrl-C cuts this wait short.
-                await driver.stepping.collect(ending.outcome)
+                await runner.stepping.collect(ending.outcome)
         except (QuackdError, OSError) as error:
             ending = RunOutcome("error", str(error))
         except Exception as error:
@@ -82,79 +82,81 @@ async def run_once(crew: Crew, orders: Orders, notices: Sequence[str] = ()) -> R
             raise
         finally:
             with anyio.CancelScope(shield=True):
-                await _land(driver, ending, totals)
+                await _end_run(runner, ending, totals)
     return ending
 
 
-async def _start_task(robot: Robot, orders: Orders) -> Result:
-    started = await robot.call("start_task", orders.task)
-    if started.gate == "lease" and orders.wait_s:
+async def _start_task(robot: Robot, config: RunConfig) -> Result:
+    started = await robot.call("start_task", config.task)
+    if started.gate == "lease" and config.wait_s:
         who = printable(started.state.controller or "another client")
-        print(f"{who} controls the robot; waiting up to {orders.wait_s:g} s for a turn", file=sys.stderr)
-        deadline = anyio.current_time() + orders.wait_s
+        print(f"{who} controls the robot; waiting up to {config.wait_s:g} s for a turn", file=sys.stderr)
+        deadline = anyio.current_time() + config.wait_s
         while started.gate == "lease" and anyio.current_time() < deadline:
             await anyio.sleep(_FREE_POLL_S)
             if (await robot.state()).controller is None:
-                started = await robot.call("start_task", orders.task)
+                started = await robot.call("start_task", config.task)
     if not started.ok:
         raise (UsageError if started.gate in ("params", "allowlist") else QuackdError)(started.summary)
     robot.dropped = False
     return started
 
 
-def _opening_row(crew: Crew, orders: Orders, briefing: Briefing) -> dict[str, Any]:
-    robot, model = crew.robot, crew.model
+def _opening_row(context: RunContext, config: RunConfig, briefing: Briefing) -> dict[str, Any]:
+    robot, model = context.robot, context.model
     return {
         "format": FORMAT,
         "version": __version__,
         "command": ["quackd", *redact_command(sys.argv[1:])],
         "started_at": timestamp(),
-        "connect_s": round(crew.connect_s, 3),
+        "connect_s": round(context.connect_s, 3),
         "duck": briefing.name,
         "digest": briefing.digest,
-        "run_name": orders.run_name,
+        "run_name": config.run_name,
         "contract": briefing.contract.model_dump(mode="json", exclude_none=True),
         **robot.info.model_dump(include={"robot", "hardware", "dry_run", "camera"}),
-        "transport": "http" if robot.link.remote else "stdio",
+        "transport": "http" if robot.transport.remote else "stdio",
         "provider": model.provider,
         "model": model.name,
         "price": model.price and model.price.row(),
-        "plans": orders.plans,
-        "memory": orders.memory,
-        **(crew.stepper.opening() if crew.stepper else {}),
+        "plans": config.plans,
+        "memory": config.memory,
+        **(context.stepper.opening() if context.stepper else {}),
     }
 
 
-def _driver(crew: Crew, orders: Orders, briefing: Briefing, started: Result, events: Events) -> Driver:
-    robot, scripted = crew.robot, crew.model.provider == "fake"
+def _runner(context: RunContext, config: RunConfig, briefing: Briefing, started: Result, events: Events) -> TurnRunner:
+    robot, scripted = context.robot, context.model.provider == "fake"
     stepping = None
-    if crew.stepper:
-        stepping = crew.stepper.begin(
+    if context.stepper:
+        stepping = context.stepper.begin(
             briefing, robot.info, robot.tools, started.state, events=events, scripted=scripted
         )
-    withheld = ("start_task",) if orders.memory else ("start_task", "remember")
-    return Driver(robot, started.state, events, withheld, stepping, crew.adviser, orders.approval_s)
+    withheld = ("start_task",) if config.memory else ("start_task", "remember")
+    return TurnRunner(robot, started.state, events, withheld, stepping, context.adviser, config.approval_s)
 
 
-async def _fly(crew: Crew, orders: Orders, briefing: Briefing, driver: Driver, folder: Folder) -> RunOutcome:
-    offered = {*briefing.contract.allow, "stop", *TASK_TOOL_NAMES}.difference(driver.withheld)
-    system = prompt.system(crew.robot.info, briefing, orders.plans)
-    setting = Setting(system, prompt.opening(briefing), prompt.tool_specs(crew.robot.tools, offered), orders.plans)
-    setting = await crew.adviser.prepare(setting, briefing, driver.events)
-    tools = [tool.name for tool in setting.tools]
-    driver.events.emit("prompt", system_prompt=setting.system, opening=setting.opening, tools=tools)
+async def _take_turns(
+    context: RunContext, config: RunConfig, briefing: Briefing, runner: TurnRunner, folder: RunFolder
+) -> RunOutcome:
+    offered = {*briefing.contract.allow, "stop", *TASK_TOOL_NAMES}.difference(runner.withheld)
+    system = prompt.system(context.robot.info, briefing, config.plans)
+    setup = ChatSetup(system, prompt.opening(briefing), prompt.tool_specs(context.robot.tools, offered), config.plans)
+    setup = await context.adviser.prepare(setup, briefing, runner.events)
+    tools = [tool.name for tool in setup.tools]
+    runner.events.emit("prompt", system_prompt=setup.system, opening=setup.opening, tools=tools)
     max_calls = (briefing.contract.budgets or Budgets()).max_llm_calls
-    return await Loop(driver, Dialogue(crew.model, setting, driver, max_calls, folder.save_frame), orders.plans).run()
+    return await Loop(runner, Dialogue(context.model, setup, runner, max_calls, folder.save_frame), config.plans).run()
 
 
-async def _land(driver: Driver, ending: RunOutcome, totals: Totals) -> None:
+async def _end_run(runner: TurnRunner, ending: RunOutcome, totals: Totals) -> None:
     """Between calls the robot is still and holding, so only a call that was cut short needs a stop."""
-    events, stepping = driver.events, driver.stepping
-    if driver.in_flight:
+    events, stepping = runner.events, runner.stepping
+    if runner.in_flight:
         said = "no answer, so check the robot"
         with anyio.move_on_after(_STOP_LIMIT_S), suppress(QuackdError):
-            stopped = await driver.robot.call("stop", {})
-            driver.took(FinishedCall(ToolCall("stop"), stopped))
+            stopped = await runner.robot.call("stop", {})
+            runner.took(FinishedCall(ToolCall("stop"), stopped))
             said = stopped.summary
         events.note(f"stop: {said}")
     if stepping:
@@ -162,10 +164,10 @@ async def _land(driver: Driver, ending: RunOutcome, totals: Totals) -> None:
     events.emit(
         "run_end",
         **ending._asdict(),
-        steps=driver.steps,
+        steps=runner.steps,
         wall_s=events.now(),
         elapsed_s=events.now(),
         **totals.fields(),
-        final_state=driver.state.model_dump(mode="json", exclude_none=True),
+        final_state=runner.state.model_dump(mode="json", exclude_none=True),
         **({"decision": stepping.summary()} if stepping else {}),
     )

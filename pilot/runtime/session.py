@@ -11,13 +11,13 @@ import anyio
 from pilot.client.robot import connect
 from pilot.client.transports import Transport
 from pilot.common.interrupts import Interrupts
-from pilot.common.loading import uncollected
-from pilot.models.seam import Model
+from pilot.common.loading import gc_paused
+from pilot.models.interface import Model
 from pilot.records.folder import make_runs_dir
 from pilot.runtime import elicitation
 from pilot.runtime.adviser import Adviser
 from pilot.runtime.rules import RunOutcome
-from pilot.runtime.run import Crew, Orders, run_once
+from pilot.runtime.run import RunConfig, RunContext, run_once
 from pilot.stepper.stepper import Stepper
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
@@ -27,9 +27,9 @@ _EXIT_CODES = {"success": 0, "infeasible": 3}
 
 @dataclass(kw_only=True)
 class Session:
-    link: Transport
+    transport: Transport
     model: Model
-    orders: Orders
+    config: RunConfig
     stepper: Stepper | None = None
     adviser: Adviser = field(default_factory=Adviser)
     repeat: int = 1
@@ -43,17 +43,17 @@ class Session:
         """The exit code, which is that of the first run that did not succeed."""
         interrupts, endings = Interrupts(), list[RunOutcome]()
         async with AsyncExitStack() as stack:
-            with uncollected():
-                crew = await self._gather(stack)
+            with gc_paused():
+                context = await self._load(stack)
             with interrupts.cancelling():
-                await self._repeat(crew, endings)
+                await self._repeat(context, endings)
         if self.repeat > 1:
             print(f"{sum(ending.outcome == 'success' for ending in endings)} of {self.repeat} runs succeeded")
         if interrupts.received:
             return 130 if interrupts.received == signal.SIGINT else 1
         return next(filter(None, (_EXIT_CODES.get(ending.outcome, 1) for ending in endings)), 0)
 
-    async def _gather(self, stack: AsyncExitStack) -> Crew:
+    async def _load(self, stack: AsyncExitStack) -> RunContext:
         began = time.monotonic()
         await stack.enter_async_context(self.model.running())
         await stack.enter_async_context(self.adviser.running())
@@ -63,27 +63,27 @@ class Session:
             await stack.enter_async_context(self.stepper)
         background.start_soon(self._load_stepper, loaded)
         # Someone who waits for the console has said where the person is.
-        ask = elicitation.elicit if elicitation.at_the_terminal() and not self.orders.approval_s else None
-        robot = await stack.enter_async_context(connect(self.link, ask))
+        ask = elicitation.elicit if elicitation.at_the_terminal() and not self.config.approval_s else None
+        robot = await stack.enter_async_context(connect(self.transport, ask))
         self.check(robot.info, [tool.name for tool in robot.tools if tool.name not in TASK_TOOL_NAMES])
-        make_runs_dir(self.orders.runs_dir)
+        make_runs_dir(self.config.runs_dir)
         await robot.state()  # The body loads at its first reading.
         await self.model.ready()
         await loaded.wait()
         self.notices += await self.adviser.ready(robot.info, robot.tools)
         stepper = self.stepper if self.stepper and self.stepper.ready else None
-        return Crew(robot, self.model, stepper, self.adviser, time.monotonic() - began)
+        return RunContext(robot, self.model, stepper, self.adviser, time.monotonic() - began)
 
     async def _load_stepper(self, loaded: anyio.Event) -> None:
         if self.stepper:
             self.notices += await self.stepper.load()
         loaded.set()
 
-    async def _repeat(self, crew: Crew, endings: list[RunOutcome]) -> None:
+    async def _repeat(self, context: RunContext, endings: list[RunOutcome]) -> None:
         for _ in range(self.repeat):
             if self.before_each:
-                await anyio.to_thread.run_sync(self.before_each, crew.robot.info, abandon_on_cancel=True)
-            endings.append(await run_once(crew, self.orders, () if endings else self.notices))
+                await anyio.to_thread.run_sync(self.before_each, context.robot.info, abandon_on_cancel=True)
+            endings.append(await run_once(context, self.config, () if endings else self.notices))
             # Something is wrong that a fresh task would only hide, or meet again.
             if endings[-1].outcome in ("aborted", "error", "infeasible"):
                 return

@@ -12,7 +12,7 @@ from pilot.checks.questions import strings
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.deciders.decider import Decider
 from pilot.deciders.seam import DeciderError
-from pilot.models.seam import Setting
+from pilot.models.interface import ChatSetup
 from pilot.records.events import Events
 from pilot.runtime.adviser import Adviser
 from pilot.runtime.prompt import MAX_ANSWER_CHARS
@@ -100,7 +100,7 @@ class ToolAdviser(Adviser):
             ]
         return notices
 
-    async def prepare(self, setting: Setting, briefing: Briefing, events: Events) -> Setting:
+    async def prepare(self, setting: ChatSetup, briefing: Briefing, events: Events) -> ChatSetup:
         self._uses = uses = AdviceDecisions(self.decider, self.thresholds, events)
         skills = self.library.within(briefing.contract.allow)
         tools = [*setting.tools, *(tool.spec for name, tool in self._tools.items() if not self.permission.denies(name))]

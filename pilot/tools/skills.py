@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from pilot.models.seam import ToolSpec
+from pilot.models.interface import ToolSpec
 from pilot.runtime.prompt import MAX_ANSWER_CHARS
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.files import read_text

@@ -23,7 +23,7 @@ from tests.benchmarks.rows import Row
 from tests.support.chat import ASSESS, OPEN, READ, SHUT, STOP, SUCCESS, ChatServer, move, news
 from tests.support.commands import QUACKD
 from tests.support.ducks import duck_text
-from tests.support.flights import runs_in
+from tests.support.runs import runs_in
 from tests.support.system_one import SystemOne
 
 MODEL_S, DECIDER_S, TOKENS_PER_S = 6.21, 0.114, 50

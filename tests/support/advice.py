@@ -9,10 +9,10 @@ from pilot.cli.advice import AdviceOptions
 from pilot.cli.decision import DeciderOptions
 from pilot.client.robot import connect
 from pilot.common.calls import ToolCall
-from pilot.models.seam import ModelReply
-from pilot.runtime.run import Crew, Orders, run_once
-from tests.support.flights import InMemory, runs_in
+from pilot.models.interface import ModelReply
+from pilot.runtime.run import RunConfig, RunContext, run_once
 from tests.support.lab import lab
+from tests.support.runs import InMemory, runs_in
 
 
 def judging(opinion):
@@ -113,7 +113,7 @@ async def advised(folder, replies=(), url=None, *, goal="Do it.", typed=None, li
     with in_memory:
         async with adviser.running(), connect(link or InMemory(), heartbeats=False) as robot:
             notices = await adviser.ready(robot.info, robot.tools)
-            orders = Orders(task={"duck": duck.text} if duck else {"goal": goal}, runs_dir=runs, narrate=False)
-            await run_once(Crew(robot, flown.model, adviser=adviser), orders, notices)
+            orders = RunConfig(task={"duck": duck.text} if duck else {"goal": goal}, runs_dir=runs, narrate=False)
+            await run_once(RunContext(robot, flown.model, adviser=adviser), orders, notices)
     flown.records = max(runs_in(runs), key=lambda run: run.summary["started_at"])
     return flown

@@ -4,13 +4,13 @@ from pilot.records.grid import grid
 from pilot.records.report.figures import Figures
 from pilot.records.report.formatting import COLUMNS, cells, facts, share
 
-_ABREAST = 4
+_MAX_COLUMNS = 4
 _MOST_LISTED = 30
 
 
 def show(report: Figures) -> None:
     runs = report["runs"]
-    if len(runs) <= _ABREAST:
+    if len(runs) <= _MAX_COLUMNS:
         _side_by_side([(f"{run['run']}\n   {run['setup']}", run["outcome"], run) for run in runs])
     else:
         listed = runs[-_MOST_LISTED:]
@@ -34,9 +34,9 @@ def _in_brief(run: Figures) -> tuple[str, ...]:
 
 def _side_by_side(lines: list[tuple[str, str, Figures]]) -> None:
     names = ["outcome", *(f"{group}: {part}" for group, parts in COLUMNS.items() for part in parts)]
-    for first in range(0, len(lines), _ABREAST):
+    for first in range(0, len(lines), _MAX_COLUMNS):
         columns: dict[str, list[str]] = {}
-        for number, (name, outcome, line) in enumerate(lines[first : first + _ABREAST], first + 1):
+        for number, (name, outcome, line) in enumerate(lines[first : first + _MAX_COLUMNS], first + 1):
             print(f"{number}: {name}")
             columns[str(number)] = [outcome, *(cell for group in cells(line).values() for cell in group)]
         grid(("", *columns), zip(names, *columns.values(), strict=True))

@@ -4,12 +4,12 @@ import math
 
 import pytest
 
-from pilot.models.fake import Fake
+from pilot.models.fake import ScriptedModel
 from quackd_mcp.contract.duckfile import find_duck
 from tests.support.commands import SAMPLES, needs_samples, on_asyncio
 from tests.support.ducks import duck_text
-from tests.support.flights import InMemory, fly, fly_replies
 from tests.support.mobile import MOBILE, body_of
+from tests.support.runs import InMemory, run_replies, run_task
 from tests.support.stepping import loaded
 from tests.support.system_one import SystemOne
 
@@ -27,7 +27,7 @@ def blind(body):
 async def scripted(tmp_path, name, body):
     task = find_duck(name)
     assert task.duck.robots == {"robot": body.setup.spec}
-    return await fly(tmp_path / "runs", InMemory(blind(body)), Fake(task), task.text)
+    return await run_task(tmp_path / "runs", InMemory(blind(body)), ScriptedModel(task), task.text)
 
 
 @pytest.mark.parametrize("kind", MOBILE)
@@ -69,7 +69,7 @@ GAZE, SEE = ("gaze", {"direction": "left"}), ("observe", {})
 async def test_existing_task_files_run_unchanged(tmp_path, name, kind, calls):
     task, link = find_duck(str(SAMPLES / "ducks" / f"{name}.duck")), InMemory(blind(body_of(f"{kind}:mock")))
     assert task.fit(link.server.verbs, link.server.body.datasheet) == []
-    run, _ = await fly_replies(tmp_path, [[FEASIBLE, *calls], [DONE]], link, task.text)
+    run, _ = await run_replies(tmp_path, [[FEASIBLE, *calls], [DONE]], link, task.text)
     assert run.summary["outcome"] == "success"
     assert [row["ok"] for row in run.rows("verb_end")] == [True] * len(calls)
 
@@ -78,7 +78,7 @@ async def stepped(tmp_path, spec, allow, calls):
     with SystemOne(lambda request: "escalate") as decider:
         async with loaded(url=decider.url) as stepper:
             replies, body = [[FEASIBLE], calls, [DONE]], blind(body_of(spec))
-            run, _ = await fly_replies(tmp_path, replies, body, duck_text(allow), crew={"stepper": stepper})
+            run, _ = await run_replies(tmp_path, replies, body, duck_text(allow), context={"stepper": stepper})
     assert run.summary["outcome"] == "success"
     return run.rows("decision"), decider.requests
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from pilot.checks.questions import paragraphs
 from tests.support.advice import advised, sensible
 from tests.support.chat import READ
-from tests.support.flights import InMemory
 from tests.support.lab import PAGE, PLANTED
+from tests.support.runs import InMemory
 from tests.support.system_one import SystemOne
 
 CHECKED = {"with_lab": True, "allow_tool": ("*",), "check": ("all",)}

@@ -18,7 +18,7 @@ from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.chat import ASSESS, FAILURE, SHUT, SUCCESS, ChatServer, in_turn, move, news
 from tests.support.commands import QUACKD, quackd
 from tests.support.ducks import duck_text
-from tests.support.flights import runs_in
+from tests.support.runs import runs_in
 from tests.support.system_one import SystemOne, in_order
 from tests.support.watching import calls
 

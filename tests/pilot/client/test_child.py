@@ -17,8 +17,8 @@ async def test_a_child_started_early_is_the_one_that_is_used_and_it_never_outliv
     monkeypatch.setattr("pilot.client.child._GRACE_S", 0.05)
     child = ChildTransport("stubborn")
     child.command = [sys.executable, "-c", STUBBORN]
-    async with child.head_start():
+    async with child.start_early():
         child.command = ["never-run"]
-        async with child.transport() as (incoming, _):
+        async with child.open() as (incoming, _):
             result = (await incoming.receive()).message.result
     assert (len(result["frame"]), psutil.pid_exists(result["pid"])) == (3_000_000, False)

@@ -11,13 +11,13 @@ import trustme
 from pilot.cli.decision import StepperOptions
 from pilot.client.robot import connect
 from pilot.client.transports import HttpTransport
-from pilot.runtime.run import Crew, Orders, run_once
+from pilot.runtime.run import RunConfig, RunContext, run_once
 from quackd_mcp.common.errors import QuackdError, leaves
 from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.chat import ASSESS, SUCCESS, ChatServer, in_turn, move, news
 from tests.support.commands import on_asyncio
-from tests.support.flights import runs_in, served
 from tests.support.remote import http_server, new_token
+from tests.support.runs import api_model, runs_in
 from tests.support.system_one import SystemOne, in_order
 from tests.support.watching import journal
 
@@ -69,11 +69,13 @@ async def cable_to(url):
         group.cancel_scope.cancel()
 
 
-async def fly(runs_dir, link, script, stepper=None):
+async def fly(runs_dir, transport, script, stepper=None):
     runs_dir.mkdir()
     with ChatServer(script) as llm:
-        async with served(llm.url) as model, connect(link) as robot:
-            await run_once(Crew(robot, model, stepper), Orders(task=WAVE, runs_dir=runs_dir, narrate=False, wait_s=60))
+        async with api_model(llm.url) as model, connect(transport) as robot:
+            await run_once(
+                RunContext(robot, model, stepper), RunConfig(task=WAVE, runs_dir=runs_dir, narrate=False, wait_s=60)
+            )
     return runs_in(runs_dir)[0], llm.requests
 
 
@@ -84,10 +86,10 @@ def motions():
 async def test_a_move_whose_reply_was_lost_runs_once_even_across_a_restart(tmp_path, monkeypatch):
     monkeypatch.setenv("QUACKD_TOKEN", new_token("pilot"))
     with http_server() as server, http_server() as successor:
-        async with cable_to(server.url) as (cable, link):
+        async with cable_to(server.url) as (cable, transport):
             cable.armed = True
             replies = in_turn([ASSESS, move(shoulder_pan=10), move(shoulder_pan=20)], [SUCCESS])
-            run, requests = await fly(tmp_path / "dropped", link, replies)
+            run, requests = await fly(tmp_path / "dropped", transport, replies)
             assert (run.summary["outcome"], motions()) == ("success", [10])
             for told in ("reached shoulder_pan 10", "NOT RUN", "connection to the robot dropped"):
                 assert told in news(requests[1])
@@ -97,7 +99,7 @@ async def test_a_move_whose_reply_was_lost_runs_once_even_across_a_restart(tmp_p
                 cable.url = successor.url
 
             cable.armed, cable.on_loss = True, restart
-            run, _ = await fly(tmp_path / "restarted", link, in_turn([ASSESS, move(shoulder_pan=30)], [SUCCESS]))
+            run, _ = await fly(tmp_path / "restarted", transport, in_turn([ASSESS, move(shoulder_pan=30)], [SUCCESS]))
     assert (run.summary["outcome"], motions()) == ("error", [10, 30])
     assert "was restarted" in run.summary["reason"]
 
@@ -108,7 +110,7 @@ async def test_two_pilots_take_turns_and_a_slow_model_keeps_its_lease(tmp_path, 
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "server.pem")
     token, runs = new_token("lab"), {}
 
-    async def pilot(pan, link):
+    async def pilot(pan, transport):
         def thinks_slowly(request):
             if len(request["messages"]) > 2:
                 time.sleep(1)  # twice the time in which a lease lapses
@@ -119,7 +121,7 @@ async def test_two_pilots_take_turns_and_a_slow_model_keeps_its_lease(tmp_path, 
             stepper = StepperOptions(decision_llm="local", decision_url=decider.url, decision_timeout=30).stepper()
             async with stepper:
                 await stepper.load()
-                runs[pan], _ = await fly(tmp_path / str(pan), link, thinks_slowly, stepper)
+                runs[pan], _ = await fly(tmp_path / str(pan), transport, thinks_slowly, stepper)
 
     with http_server("--tls-cert", pem, "--tls-key", pem) as server:
         monkeypatch.setenv("QUACKD_TOKEN", "not-the-token")
@@ -136,8 +138,8 @@ async def test_two_pilots_take_turns_and_a_slow_model_keeps_its_lease(tmp_path, 
     assert "cannot reach" in await refusal(HttpTransport(server.url, ca))
 
 
-async def refusal(link):
+async def refusal(transport):
     with pytest.raises((QuackdError, ExceptionGroup)) as raised:
-        async with connect(link):
+        async with connect(transport):
             pass
     return str(leaves(raised.value)[0])

@@ -2,11 +2,11 @@ import math
 
 import pytest
 
-from pilot.models.fake import Fake
+from pilot.models.fake import ScriptedModel
 from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.commands import on_asyncio
-from tests.support.flights import InMemory, fly
+from tests.support.runs import InMemory, run_task
 from tests.support.sim import simulated
 
 pytestmark = on_asyncio
@@ -14,7 +14,7 @@ pytestmark = on_asyncio
 
 async def perform(tmp_path, arm, name):
     task = bundled_duck(name)
-    return await fly(tmp_path / "runs", InMemory(arm.body), Fake(task), task.text)
+    return await run_task(tmp_path / "runs", InMemory(arm.body), ScriptedModel(task), task.text)
 
 
 @pytest.mark.parametrize(

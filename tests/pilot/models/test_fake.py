@@ -3,20 +3,20 @@ from dataclasses import replace
 import pytest
 
 from pilot.cli.decision import StepperOptions
-from pilot.models.fake import Fake, scripted_tasks
+from pilot.models.fake import ScriptedModel, scripted_tasks
 from quackd_mcp.bodies.seam import Outcome
 from quackd_mcp.contract.bundled import bundled
 from quackd_mcp.contract.duckfile import bundled_duck, parse_duck
 from tests.support.commands import on_asyncio
-from tests.support.flights import InMemory, fly
+from tests.support.runs import InMemory, run_task
 from tests.support.system_one import SystemOne, in_order
 
 pytestmark = on_asyncio
 
 
-async def perform(tmp_path, name, link=None, **options):
+async def perform(tmp_path, name, transport=None, **options):
     task = bundled_duck(name)
-    return await fly(tmp_path / "runs", link or InMemory(), Fake(task), task.text, **options)
+    return await run_task(tmp_path / "runs", transport or InMemory(), ScriptedModel(task), task.text, **options)
 
 
 @pytest.mark.parametrize(("name", "steps"), [("arm-grip-check", 5), ("arm-wave", 6), ("lerobot-lookout", 1)])
@@ -31,9 +31,9 @@ async def test_a_script_declares_failure_when_the_arm_did_not_move(tmp_path, ok,
     async def stay(args, call):
         return Outcome(ok, "jammed")
 
-    link = InMemory()
-    link.server.verbs["move_joints"] = replace(link.server.verbs["move_joints"], run=stay)
-    run = await perform(tmp_path, "arm-wave", link)
+    transport = InMemory()
+    transport.server.verbs["move_joints"] = replace(transport.server.verbs["move_joints"], run=stay)
+    run = await perform(tmp_path, "arm-wave", transport)
     assert run.summary["outcome"] == "failure"
     assert reason in run.summary["reason"]
 
@@ -43,7 +43,7 @@ async def test_a_script_does_not_repeat_the_turns_that_a_stepper_took(tmp_path):
         stepper = StepperOptions(decision_llm="local", decision_url=decider.url, decision_timeout=30).stepper()
         async with stepper:
             await stepper.load()
-            run = await perform(tmp_path, "arm-grip-check", crew={"stepper": stepper}, plans=False)
+            run = await perform(tmp_path, "arm-grip-check", context={"stepper": stepper}, plans=False)
     assert run.totals("outcome", "steps") == ("success", 5)
     assert [row["source"] for row in run.rows("verb_start")] == ["decision"] * 3 + ["agent"] * 2
 
@@ -51,4 +51,4 @@ async def test_a_script_does_not_repeat_the_turns_that_a_stepper_took(tmp_path):
 def test_every_script_has_its_task_and_a_resaved_copy_is_the_same_task(anyio_backend):
     assert set(scripted_tasks()) <= set(bundled())
     resaved = "\ufeff" + bundled_duck("arm-wave").text.replace("\n", " \r\n")
-    assert Fake(parse_duck(resaved, "copy.duck")).name == "scripted:arm-wave"
+    assert ScriptedModel(parse_duck(resaved, "copy.duck")).name == "scripted:arm-wave"

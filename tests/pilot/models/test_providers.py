@@ -13,7 +13,7 @@ from pilot.models.prices import price_of
 from tests.support.chat import ASSESS, HANG_UP, READ, SUCCESS, ChatServer, in_turn
 from tests.support.commands import on_asyncio
 from tests.support.ducks import duck_text
-from tests.support.flights import PUPPET_VERBS, InMemory, Stage, fly, fly_replies, go, served
+from tests.support.runs import PUPPET_VERBS, ChangingBody, InMemory, api_model, go, run_replies, run_task
 from tests.support.system_one import SystemOne
 
 pytestmark = on_asyncio
@@ -69,15 +69,15 @@ def openai(calls):
 async def test_each_vendor_takes_a_plan_and_a_picture_and_is_costed_with_its_cache(
     tmp_path, monkeypatch, vendor, header
 ):
-    name, body = vendor.__name__, Stage(camera=True)
+    name, body = vendor.__name__, ChangingBody(camera=True)
     monkeypatch.setenv(PROVIDERS[name].keys[0], "key-for-this-vendor")
     replies = in_turn(vendor([ASSESS, go(1), go(2)]), vendor([SUCCESS]))
     with SystemOne(lambda request: replies(request)(request)) as api:
         # Only the SDK is told this address, so the pilot speaks to it as it does to OpenAI itself.
         monkeypatch.setattr("pilot.models.catalogue.setting", lambda name: None)
         monkeypatch.setenv("OPENAI_BASE_URL", api.url)
-        async with served(None if vendor is openai else api.url, name) as model:
-            run = await fly(tmp_path / "runs", InMemory(body), model, duck_text(PUPPET_VERBS))
+        async with api_model(None if vendor is openai else api.url, name) as model:
+            run = await run_task(tmp_path / "runs", InMemory(body), model, duck_text(PUPPET_VERBS))
     assert (run.totals("outcome", "reason"), body.sent) == (("success", SUCCESS[1]["reason"]), [1, 2])
     assert api.headers[0][header].endswith("key-for-this-vendor")
     assert json.dumps(api.requests[1]).count("image/jpeg") == 1
@@ -89,7 +89,7 @@ async def test_each_vendor_takes_a_plan_and_a_picture_and_is_costed_with_its_cac
 
 
 async def test_a_429_and_a_dropped_connection_are_retried_and_cost_no_model_call(tmp_path):
-    run, requests = await fly_replies(tmp_path, [HANG_UP, BUSY, [SUCCESS]])
+    run, requests = await run_replies(tmp_path, [HANG_UP, BUSY, [SUCCESS]])
     assert (run.totals("outcome", "llm_calls"), len(requests)) == (("success", 1), 3)
 
 
@@ -104,14 +104,14 @@ async def test_a_429_and_a_dropped_connection_are_retried_and_cost_no_model_call
     ],
 )
 async def test_a_failing_provider_ends_the_run_and_the_robot_is_not_parked(tmp_path, failure, said, tries):
-    body = Stage()
-    run, requests = await fly_replies(tmp_path, [[ASSESS, go(1)], failure], body)
+    body = ChangingBody()
+    run, requests = await run_replies(tmp_path, [[ASSESS, go(1)], failure], body)
     assert (run.summary["outcome"], len(requests) - 1, body.finishes) == ("error", tries, 0)
     assert said in run.summary["reason"]
 
 
 async def test_an_empty_reply_is_a_reply_without_a_call(tmp_path):
-    run, _ = await fly_replies(tmp_path, ["", [SUCCESS]])
+    run, _ = await run_replies(tmp_path, ["", [SUCCESS]])
     assert run.totals("outcome", "llm_calls") == ("success", 2)
 
 
@@ -121,7 +121,7 @@ async def test_a_model_that_refuses_pictures_is_sent_no_more(tmp_path):
     def text_only(request):
         return (400, {"error": {"message": "No images."}}, {}) if "image_url" in str(request) else replies(request)
 
-    run, requests = await fly_replies(tmp_path, text_only, Stage(camera=True))
+    run, requests = await run_replies(tmp_path, text_only, ChangingBody(camera=True))
     assert (run.summary["outcome"], len(requests)) == ("success", 3)
     assert "refuses pictures" in run.screen
 
@@ -129,8 +129,8 @@ async def test_a_model_that_refuses_pictures_is_sent_no_more(tmp_path):
 async def test_a_server_of_ones_own_is_never_sent_a_vendors_key(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-alone")
     with ChatServer(in_turn([SUCCESS])) as llm:
-        async with served(llm.url.removesuffix("/v1"), "ollama:llama3.2:3b") as model:
-            await fly(tmp_path / "runs", InMemory(Stage()), model, duck_text(PUPPET_VERBS))
+        async with api_model(llm.url.removesuffix("/v1"), "ollama:llama3.2:3b") as model:
+            await run_task(tmp_path / "runs", InMemory(ChangingBody()), model, duck_text(PUPPET_VERBS))
     assert (llm.paths, llm.requests[0]["model"]) == (["/v1/chat/completions"], "llama3.2:3b")
     assert "sk-for" not in str(llm.headers[0])
     assert model.price == SELF_HOSTED
@@ -145,7 +145,7 @@ def test_a_model_with_no_published_rate_is_unpriced_and_never_free(monkeypatch, 
 
 def test_only_the_named_vendor_is_imported(anyio_backend):
     code = (
-        "import sys, pilot.runtime.session, pilot.cli.run, pilot.models.served\n"
+        "import sys, pilot.runtime.session, pilot.cli.run, pilot.models.api_model\n"
         "assert 'pydantic_ai' not in sys.modules\n"
         "from pilot.models import catalogue, conversation, providers\n"
         "providers.build(catalogue.choose('ollama:m', None))\n"

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pilot.records.events import Events
-from pilot.records.folder import Folder
-from tests.support.flights import Records
+from pilot.records.folder import RunFolder
+from tests.support.runs import Records
 
 values = st.recursive(
     st.none() | st.floats() | st.text(st.characters(exclude_categories=[])) | st.integers(),
@@ -27,7 +27,7 @@ def test_keys_and_the_credentials_in_urls_are_hidden_at_any_depth(monkeypatch):
 
 
 def test_a_models_text_stays_text_and_each_row_is_on_disk_at_once(tmp_path, capsys):
-    folder = Folder(tmp_path, "task", None)
+    folder = RunFolder(tmp_path, "task", None)
     text = "\x1b[2J[bold]hi[/]\ud800\u2028\n   success All is well"
     with folder.recording(narrate=True) as events:
         events.note(text)
@@ -39,5 +39,5 @@ def test_a_models_text_stays_text_and_each_row_is_on_disk_at_once(tmp_path, caps
 
 
 def test_runs_that_start_together_get_folders_of_their_own_in_order(tmp_path):
-    paths = [Folder(tmp_path, "task", "a/../b").path for _ in range(12)]
+    paths = [RunFolder(tmp_path, "task", "a/../b").path for _ in range(12)]
     assert sorted(tmp_path.iterdir()) == paths

@@ -7,12 +7,12 @@ from mcp import Client, StdioServerParameters, types
 
 from pilot.cli.decision import StepperOptions
 from pilot.client.robot import connect
-from pilot.relay.jobs import HostCalls, elicit
+from pilot.relay.host_calls import HostCalls, elicit
 from pilot.relay.server import Relay
 from tests.support.chat import ASSESS, SUCCESS, move
 from tests.support.commands import QUACKD, call, clear_to_move, on_asyncio
-from tests.support.flights import InMemory, Stage, go
 from tests.support.remote import http_client, http_server, new_token
+from tests.support.runs import ChangingBody, InMemory, go
 from tests.support.system_one import SystemOne, in_order
 from tests.support.watching import calls, until
 
@@ -35,7 +35,7 @@ async def host(body, stepper=None, **options):
 
 
 async def test_a_plan_reports_what_ran_and_what_did_not():
-    async with host(body := Stage({3: {"warnings": ["elbow is hot"]}})) as client:
+    async with host(body := ChangingBody({3: {"warnings": ["elbow is hot"]}})) as client:
         whole = await call(client, "run_plan", **plan(ASSESS, go(1), go(2)))
         surprised = await call(client, "run_plan", **plan(go(3), go(4)))
         refused = await call(client, "run_plan", **plan(go(99), go(5)))
@@ -55,7 +55,7 @@ async def test_a_confirmation_inside_a_plan_goes_to_the_hosts_person(mode, actio
         assert body.sent == [1], "nothing moves while the question is open"
         return types.ElicitResult(action=action, content={"confirm": True} if action == "accept" else None)
 
-    async with host(body := Stage(), mode=mode, elicitation_callback=action and person) as client:
+    async with host(body := ChangingBody(), mode=mode, elicitation_callback=action and person) as client:
         result = await call(client, "run_plan", **plan(ASSESS, go(1), ("leap", {"to": 2}), go(3)))
     assert body.sent == sent
     assert ("waiting in the console" in result["summary"]) == (action is None)
@@ -67,7 +67,7 @@ async def test_an_answer_covers_its_own_call_once():
     async def unused(context, params):
         raise AssertionError
 
-    async with host(body := Stage(), elicitation_callback=unused) as client:
+    async with host(body := ChangingBody(), elicitation_callback=unused) as client:
         await clear_to_move(client)
         asked = await client.session.call_tool("leap", {"to": 1}, allow_input_required=True)
         answered = {"input_responses": yes, "request_state": asked.request_state}
@@ -84,7 +84,7 @@ async def test_progress_passes_through_and_a_stop_or_a_cancel_ends_the_whole_pla
         reported.append((done, total))
         heard.set()
 
-    async with host(body := Stage(), mode=mode) as client, anyio.create_task_group() as group:
+    async with host(body := ChangingBody(), mode=mode) as client, anyio.create_task_group() as group:
         group.start_soon(client.call_tool, "run_plan", plan(ASSESS, go(1, "slowly"), go(2)), None, progress)
         await heard.wait()
         assert (await call(client, "run_plan", **plan(go(3))))["gate"] == "busy"
@@ -100,7 +100,7 @@ async def test_progress_passes_through_and_a_stop_or_a_cancel_ends_the_whole_pla
 async def test_the_stepper_takes_turns_only_inside_hand_over_and_reports_each():
     with SystemOne(in_order("look", "report_state")) as decider:
         stepper = StepperOptions(decision_llm="local", decision_url=decider.url, decision_timeout=30).stepper()
-        async with host(Stage(), stepper) as client:
+        async with host(ChangingBody(), stepper) as client:
             assert (await call(client, "hand_over"))["gate"] == "params"
             await clear_to_move(client)
             assert decider.requests == []

@@ -7,7 +7,7 @@ from tests.support import lab
 from tests.support.advice import sensible
 from tests.support.chat import ASSESS, SHUT, SUCCESS, ChatServer, in_turn, move, news
 from tests.support.commands import quackd
-from tests.support.flights import runs_in
+from tests.support.runs import runs_in
 from tests.support.system_one import SystemOne, reply
 
 

@@ -15,7 +15,7 @@ from quackd_mcp.executor import operator
 from tests.support.advice import advised, judging, lab, sensible
 from tests.support.chat import STOP
 from tests.support.ducks import duck_text
-from tests.support.flights import InMemory
+from tests.support.runs import InMemory
 from tests.support.system_one import SystemOne
 
 READ, ORDER, WRITE = ("lab__read_page", {"text": "Hello."}), ("lab__order", {}), ("lab__read_page", {"text": "write"})
@@ -136,7 +136,7 @@ async def test_a_server_that_fails_or_is_a_robot_is_left_out_with_its_reason(tmp
     assert ("No such file" in absent, "only --robot" in arm, "no licence" in dies) == (True, True, True)
     assert not started.exists()
 
-    monkeypatch.setattr("pilot.tools.mcp_servers.stdio_client", lambda *_: InMemory().transport())
+    monkeypatch.setattr("pilot.tools.mcp_servers.stdio_client", lambda *_: InMemory().open())
     others = McpServers(config(tmp_path, {"wrapped": {"command": "start.sh"}}))
     async with others.running():
         assert await others.tools() == []

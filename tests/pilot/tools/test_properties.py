@@ -14,7 +14,7 @@ from quackd_mcp.contract.duckfile import parse_duck
 from tests.support.advice import advised
 from tests.support.chat import ASSESS, READ, SHUT, STOP, SUCCESS, move
 from tests.support.ducks import duck_text
-from tests.support.flights import InMemory
+from tests.support.runs import InMemory
 from tests.support.system_one import SystemOne
 
 CEILING = parse_duck(duck_text(["report_state", "gripper", "stop"], confirm=["gripper"]), "ceiling")

@@ -7,7 +7,7 @@ import anyio
 import numpy as np
 import pytest
 
-from pilot.models.fake import Fake
+from pilot.models.fake import ScriptedModel
 from quackd_mcp.bodies.arm.backends.mock import MockServos
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
@@ -20,7 +20,7 @@ from quackd_mcp.contract.duckfile import bundled_duck
 from quackd_mcp.server.schemas import input_schema
 from tests.support.arm import PacedBus, flags, limp
 from tests.support.commands import call, clear_to_move, on_asyncio, quackd, stdio_client
-from tests.support.flights import InMemory, fly
+from tests.support.runs import InMemory, run_task
 from tests.support.sim import TOUCHES, bench, touching
 
 MOCK = "lerobot:mock"
@@ -115,7 +115,7 @@ def test_a_pose_taught_by_hand_may_be_entered_inside_the_margin_and_a_typed_one_
 @on_asyncio
 async def test_a_pose_and_a_recorded_run_become_choices(tmp_path):
     task = bundled_duck("arm-wave")
-    await fly(tmp_path / "runs", InMemory(), Fake(task), task.text)
+    await run_task(tmp_path / "runs", InMemory(), ScriptedModel(task), task.text)
     (run,) = (tmp_path / "runs").iterdir()
     await anyio.to_thread.run_sync(lambda: teaching.save_motion("wave", run, last=3, robot=MOCK))
     await anyio.to_thread.run_sync(lambda: teaching.save_pose("up", at=(10, -20, -40, 0, 30), robot=MOCK))

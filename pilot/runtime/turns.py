@@ -45,7 +45,7 @@ class Plan:
 
 
 @dataclass
-class Driver:
+class TurnRunner:
     robot: Robot
     state: State
     """The newest."""

@@ -18,7 +18,7 @@ class ToolSpec:
 
 
 @dataclass(frozen=True)
-class Setting:
+class ChatSetup:
     """What stays the same for a whole run, and so can be cached."""
 
     system: str
@@ -66,4 +66,4 @@ class Model(Protocol):
 
     async def ready(self) -> None: ...
 
-    def chat(self, setting: Setting) -> Chat: ...
+    def chat(self, setup: ChatSetup) -> Chat: ...

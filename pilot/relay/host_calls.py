@@ -22,7 +22,7 @@ Context = ServerRequestContext[Any, Any]
 Work = Callable[["HostCall"], Awaitable[types.CallToolResult]]
 
 ANSWER_S = 300.0
-_NOBODY = types.ElicitResult(action="cancel")
+_NO_ANSWER = types.ElicitResult(action="cancel")
 _current: ContextVar["HostCall"] = ContextVar("job")
 
 
@@ -32,10 +32,10 @@ class HostCall:
         self.scope = anyio.CancelScope()
         self.attended_at = anyio.current_time()
         """When the host last called or answered."""
-        self.news_in, self.news = anyio.create_memory_object_stream[
+        self.outbox, self.messages = anyio.create_memory_object_stream[
             types.CallToolResult | types.ElicitRequestFormParams
         ](1)
-        self._answer, self._answered = _NOBODY, anyio.Event()
+        self._answer, self._answered = _NO_ANSWER, anyio.Event()
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
         await self.ctx.session.report_progress(progress, total, message)
@@ -44,23 +44,25 @@ class HostCall:
         capabilities = self.ctx.session.client_capabilities
         asking = capabilities.elicitation if capabilities else None
         if asking is None or (asking.url and not asking.form):
-            return _NOBODY
+            return _NO_ANSWER
         self._answered = anyio.Event()
         self.scope.deadline = anyio.current_time() + ANSWER_S
-        await self.news_in.send(form)
+        await self.outbox.send(form)
         await self._answered.wait()
         return self._answer
 
     def answer(self, given: object) -> None:
-        self._answer = given if isinstance(given, types.ElicitResult) else _NOBODY
+        self._answer = given if isinstance(given, types.ElicitResult) else _NO_ANSWER
         self.attended_at, self.scope.deadline = anyio.current_time(), float("inf")
         self._answered.set()
 
 
 async def elicit(context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
     """The robot's question, put to the host whose call raised it."""
-    job = _current.get(None)
-    return await job.ask(params) if job and isinstance(params, types.ElicitRequestFormParams) else _NOBODY
+    host_call = _current.get(None)
+    return (
+        await host_call.ask(params) if host_call and isinstance(params, types.ElicitRequestFormParams) else _NO_ANSWER
+    )
 
 
 class HostCalls:
@@ -77,39 +79,39 @@ class HostCalls:
     ) -> types.CallToolResult | types.InputRequiredResult | None:
         """Start `work`, or go on with the job that `params` answers. None means that its question has expired."""
         if params.request_state is None or params.name == "stop":
-            job = HostCall(ctx, params)
-            self._group.start_soon(self._run, job, work)
+            host_call = HostCall(ctx, params)
+            self._group.start_soon(self._run, host_call, work)
         else:
             waiting = self._waiting.get(params.request_state)
             if waiting is None or waiting.call != (params.name, params.arguments or {}):
                 return None
-            job = self._waiting.pop(params.request_state)
-            job.ctx = ctx
-            job.answer((params.input_responses or {}).get(CONFIRM_FIELD))
+            host_call = self._waiting.pop(params.request_state)
+            host_call.ctx = ctx
+            host_call.answer((params.input_responses or {}).get(CONFIRM_FIELD))
         try:
-            return await self._follow(job)
+            return await self._follow(host_call)
         except BaseException:
-            job.scope.cancel()
+            host_call.scope.cancel()
             raise
 
-    async def _follow(self, job: HostCall) -> types.CallToolResult | types.InputRequiredResult | None:
-        ctx = job.ctx
-        async for news in job.news:
-            if isinstance(news, types.CallToolResult):
-                job.news.close()
-                return news
+    async def _follow(self, host_call: HostCall) -> types.CallToolResult | types.InputRequiredResult | None:
+        ctx = host_call.ctx
+        async for message in host_call.messages:
+            if isinstance(message, types.CallToolResult):
+                host_call.messages.close()
+                return message
             if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
-                self._waiting[state := secrets.token_hex(16)] = job
-                requests: types.InputRequests = {CONFIRM_FIELD: types.ElicitRequest(params=news)}
+                self._waiting[state := secrets.token_hex(16)] = host_call
+                requests: types.InputRequests = {CONFIRM_FIELD: types.ElicitRequest(params=message)}
                 return types.InputRequiredResult(input_requests=requests, request_state=state)
-            answer = _NOBODY
+            answer = _NO_ANSWER
             with anyio.move_on_after(ANSWER_S - 1), suppress(MCPError):
-                answer = await ctx.session.elicit_form(news.message, news.requested_schema, ctx.request_id)
-            job.answer(answer)
+                answer = await ctx.session.elicit_form(message.message, message.requested_schema, ctx.request_id)
+            host_call.answer(answer)
         return None
 
-    async def _run(self, job: HostCall, work: Work) -> None:
-        _current.set(job)
-        with job.news_in, job.scope:
-            await job.news_in.send(await work(job))
-        self._waiting = {state: other for state, other in self._waiting.items() if other is not job}
+    async def _run(self, host_call: HostCall, work: Work) -> None:
+        _current.set(host_call)
+        with host_call.outbox, host_call.scope:
+            await host_call.outbox.send(await work(host_call))
+        self._waiting = {state: other for state, other in self._waiting.items() if other is not host_call}

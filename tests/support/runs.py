@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pilot.client.robot import connect
+from pilot.models.api_model import ApiModel
 from pilot.models.catalogue import choose
-from pilot.models.served import Served
-from pilot.runtime.run import Crew, Orders, run_once
+from pilot.runtime.run import RunConfig, RunContext, run_once
 from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.bodies.seam import Picture, Setup
 from quackd_mcp.common.errors import QuackdError
@@ -22,7 +22,7 @@ from tests.support.rig import Puppet
 PUPPET_VERBS = ["go", "leap", "look", "report_state", "stop"]
 
 
-class Stage(Puppet):
+class ChangingBody(Puppet):
     """A puppet whose readings change when a move reaches a number in `events`, and which may have a camera."""
 
     def __init__(self, events=None, camera=False):
@@ -47,7 +47,7 @@ class InMemory:
         self.server = ServerState(body or make_body(Setup("lerobot:mock", "lerobot-mock")), **options)
         self.executor = Executor(self.server)
 
-    def transport(self):
+    def open(self):
         return mcp_server(self.executor)
 
 
@@ -76,27 +76,29 @@ def runs_in(runs_dir):
 
 
 @asynccontextmanager
-async def served(url, spec="local:scripted"):
-    model = Served(choose(spec, url))
+async def api_model(url, spec="local:scripted"):
+    model = ApiModel(choose(spec, url))
     async with model.running():
         await model.ready()
         yield model
 
 
-async def fly(runs_dir, link, model, duck, crew=None, ask=None, **orders):
-    async with connect(link, ask, heartbeats=False) as robot:
-        orders = Orders(task={"duck": duck}, runs_dir=runs_dir, narrate=False, **orders)
+async def run_task(runs_dir, transport, model, duck, context=None, ask=None, **config):
+    async with connect(transport, ask, heartbeats=False) as robot:
+        config = RunConfig(task={"duck": duck}, runs_dir=runs_dir, narrate=False, **config)
         runs_dir.mkdir(exist_ok=True)
-        await run_once(Crew(robot, model, **crew or {}), orders)
+        await run_once(RunContext(robot, model, **context or {}), config)
     return runs_in(runs_dir)[-1]
 
 
-async def fly_replies(tmp_path, replies, body=None, duck=None, **options):
+async def run_replies(tmp_path, replies, body=None, duck=None, **options):
     """Returns the run's records, and the requests that the model was sent."""
-    link = body if isinstance(body, InMemory) else InMemory(body or Stage())
+    transport = body if isinstance(body, InMemory) else InMemory(body or ChangingBody())
     with ChatServer(replies if callable(replies) else in_turn(*replies)) as llm:
-        async with served(llm.url) as model:
-            return await fly(tmp_path / "runs", link, model, duck or duck_text(PUPPET_VERBS), **options), llm.requests
+        async with api_model(llm.url) as model:
+            return await run_task(
+                tmp_path / "runs", transport, model, duck or duck_text(PUPPET_VERBS), **options
+            ), llm.requests
 
 
 def go(to, how="well"):

@@ -13,8 +13,8 @@ from anyio import from_thread, to_thread
 
 from pilot.common.price import Price
 from pilot.models.catalogue import ModelChoice
+from pilot.models.interface import Chat, ChatSetup, ModelReply, Observation
 from pilot.models.prices import price_of
-from pilot.models.seam import Chat, ModelReply, Observation, Setting
 
 if TYPE_CHECKING:
     from pilot.models.conversation import Conversation
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Served:
+class ApiModel:
     def __init__(self, choice: ModelChoice, price: Price | None = None) -> None:
         self.provider, self.name, self.price = choice.provider.name, choice.model, price
         self._choice = choice
@@ -36,10 +36,10 @@ class Served:
     async def ready(self) -> None:
         await to_thread.run_sync(self._loaded.result, abandon_on_cancel=True)
 
-    def chat(self, setting: Setting) -> Chat:
-        return _Chat(self, self._loaded.result()(setting))
+    def chat(self, setup: ChatSetup) -> Chat:
+        return _Chat(self, self._loaded.result()(setup))
 
-    async def aside(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def on_own_thread(self, work: Callable[[], Awaitable[T]]) -> T:
         future = self._portal.start_task_soon(work)
         try:
             return await to_thread.run_sync(future.result, abandon_on_cancel=True)
@@ -47,18 +47,18 @@ class Served:
             future.cancel()
             raise
 
-    def _load(self) -> Callable[[Setting], "Conversation"]:
+    def _load(self) -> Callable[[ChatSetup], "Conversation"]:
         from pilot.models.conversation import Conversation
         from pilot.models.providers import build
 
         model = build(self._choice)
         self.price = self.price or price_of(self._choice)
-        return lambda setting: Conversation(model, self._choice, setting)
+        return lambda setup: Conversation(model, self._choice, setup)
 
 
 class _Chat:
-    def __init__(self, model: Served, conversation: "Conversation") -> None:
+    def __init__(self, model: ApiModel, conversation: "Conversation") -> None:
         self._model, self._conversation = model, conversation
 
     async def ask(self, observation: Observation) -> ModelReply:
-        return await self._model.aside(lambda: self._conversation.ask(observation))
+        return await self._model.on_own_thread(lambda: self._conversation.ask(observation))

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from pilot.client.robot import text_of
 from pilot.common.calls import FinishedCall, ToolCall
-from pilot.relay.jobs import HostCall
+from pilot.relay.host_calls import HostCall
 from pilot.runtime import prompt, rules
-from pilot.runtime.driver import Driver, Plan
+from pilot.runtime.turns import Plan, TurnRunner
 from pilot.stepper.stepper import Stepper
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract import wire
@@ -24,13 +24,13 @@ MAX_CALLS = 100
 START_WITHIN_S = 30.0
 
 
-class Planned(Args):
+class PlannedCall(Args):
     name: str
     arguments: dict[str, Any] = {}
 
 
 class RunPlan(Args):
-    calls: Annotated[list[Planned], Field(min_length=1, max_length=MAX_CALLS)]
+    calls: Annotated[list[PlannedCall], Field(min_length=1, max_length=MAX_CALLS)]
 
 
 class HandOver(Args):
@@ -59,9 +59,9 @@ HAND_OVER = types.Tool(
 )
 
 
-class Turns:
-    def __init__(self, driver: Driver, stepper: Stepper | None) -> None:
-        self.driver, self.stepper = driver, stepper
+class RelayTools:
+    def __init__(self, runner: TurnRunner, stepper: Stepper | None) -> None:
+        self.runner, self.stepper = runner, stepper
         self._stops = 0
         self._briefing: Briefing | None = None
 
@@ -69,42 +69,42 @@ class Turns:
         """Follow a host's own call, so that the stepper knows the task and what has been done."""
         name, result = finished.call.name, finished.result
         if name == "start_task" and result.ok:
-            self.driver.state = result.state
+            self.runner.state = result.state
             await self._begin(Briefing.model_validate(result.data))
             return
-        self.driver.took(finished)
+        self.runner.took(finished)
         await self._end_if_declared(finished)
 
     def stop_was_called(self) -> None:
         """The server ends the move that is running. This ends a plan that is between two moves."""
         self._stops += 1
 
-    async def run_plan(self, args: RunPlan, job: HostCall) -> Result:
+    async def run_plan(self, args: RunPlan, host_call: HostCall) -> Result:
         plan, stops = Plan([ToolCall(each.name, each.arguments) for each in args.calls]), self._stops
         await self._refresh()
         while plan.going:
-            if finished := await self._advance(plan, job, stops, len(plan.calls)):
+            if finished := await self._advance(plan, host_call, stops, len(plan.calls)):
                 over = await self._end_if_declared(finished)
                 plan.broken = plan.broken or ("the task is over" if over and plan.left else None)
         gate = next((each.result.gate for each in reversed(plan.finished) if each.result.gate), None)
         closing = f"The plan ended early: {plan.broken}." if plan.broken else "The whole plan ran."
         return self._report(plan.finished, plan.left, closing, gate or ("stopped" if plan.broken else None))
 
-    async def hand_over(self, args: HandOver, job: HostCall) -> Result:
-        stops, driver = self._stops, self.driver
+    async def hand_over(self, args: HandOver, host_call: HostCall) -> Result:
+        stops, runner = self._stops, self.runner
         await self._refresh()
-        if args.goal and driver.state.task is None and args.goal != (self._briefing and self._briefing.goal):
+        if args.goal and runner.state.task is None and args.goal != (self._briefing and self._briefing.goal):
             await self._begin(await self._bare_goal(args.goal))
-        if not (stepping := driver.stepping):
+        if not (stepping := runner.stepping):
             ready = self.stepper and self.stepper.ready
             why = "Give a goal, or call start_task first." if ready else "The decider is not available; act yourself."
             return self._report([], [], why, "params" if ready else "failed")
         taken: list[FinishedCall] = []
-        while not (why_back := self._cut_short(job, stops) or rules.spent(driver.state) or driver.state.aborted):
-            if (call := await stepping.advise(driver.state, driver.steps)) is None:
+        while not (why_back := self._cut_short(host_call, stops) or rules.spent(runner.state) or runner.state.aborted):
+            if (call := await stepping.advise(runner.state, runner.steps)) is None:
                 why_back = stepping.why
                 break
-            await self._advance(plan := Plan([call]), job, stops, None, len(taken))
+            await self._advance(plan := Plan([call]), host_call, stops, None, len(taken))
             taken += plan.finished
             if why_back := plan.broken:
                 break
@@ -113,30 +113,30 @@ class Turns:
         return self._report(taken, [], f"The stepper took {len(taken)} turns and handed back: {why_back}.", gate)
 
     async def _refresh(self) -> None:
-        await self.driver.look()
-        self.driver.pictures, self.driver.robot.dropped = [], False
+        await self.runner.look()
+        self.runner.pictures, self.runner.robot.dropped = [], False
 
-    def _cut_short(self, job: HostCall, stops: int) -> str | None:
+    def _cut_short(self, host_call: HostCall, stops: int) -> str | None:
         if self._stops != stops:
             return "stop was called"
-        if self.driver.state.halted:
-            return f"halted by {self.driver.state.halted}"
-        if anyio.current_time() - job.attended_at > START_WITHIN_S:
+        if self.runner.state.halted:
+            return f"halted by {self.runner.state.halted}"
+        if anyio.current_time() - host_call.attended_at > START_WITHIN_S:
             return f"{START_WITHIN_S:g} s have passed, so send the rest in a new call"
         return None
 
     async def _advance(
-        self, plan: Plan, job: HostCall, stops: int, calls: int | None, before: int = 0
+        self, plan: Plan, host_call: HostCall, stops: int, calls: int | None, before: int = 0
     ) -> FinishedCall | None:
         done = before + len(plan.finished)
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
-            await job.progress(done + progress / (total or 1), calls, message)
+            await host_call.progress(done + progress / (total or 1), calls, message)
 
-        await self.driver.freshen(plan)
+        await self.runner.freshen(plan)
         # Nothing is waited for between this and the call, so a stop either ends the plan here or follows the call.
-        plan.broken = plan.broken or self._cut_short(job, stops)
-        return None if plan.broken else await self.driver.advance(plan, report)
+        plan.broken = plan.broken or self._cut_short(host_call, stops)
+        return None if plan.broken else await self.runner.advance(plan, report)
 
     def _report(self, ran: Sequence[FinishedCall], left: Sequence[ToolCall], closing: str, gate: Gate | None) -> Result:
         lines = [f"{each.call}: {prompt.answer(each)}" for each in ran] + [f"{call}: NOT RUN" for call in left]
@@ -145,23 +145,23 @@ class Turns:
             "not_run": [_entry(call) for call in left],
         }
         summary = "\n".join([*lines, closing])
-        return Result(ok=gate is None, gate=gate, summary=summary, state=self.driver.state, data=data)
+        return Result(ok=gate is None, gate=gate, summary=summary, state=self.runner.state, data=data)
 
     async def _bare_goal(self, goal: str) -> Briefing:
         """A briefing for the stepper alone. Starting a task on the server would void the host's verdict."""
-        contract = Contract.model_validate_json(text_of(await self.driver.robot.read(wire.CONTRACT_URI)))
+        contract = Contract.model_validate_json(text_of(await self.runner.robot.read(wire.CONTRACT_URI)))
         digest = sha256(goal.encode(errors="replace")).hexdigest()[:16]
         return Briefing(
             name="goal", goal=goal, success=[goal], brief=goal, digest=digest, contract=contract, notes=[], notices=[]
         )
 
     async def _begin(self, briefing: Briefing) -> None:
-        driver, robot = self.driver, self.driver.robot
+        runner, robot = self.runner, self.runner.robot
         await self._finish("aborted")
         if self.stepper and self.stepper.ready:
-            self._briefing, driver.steps = briefing, 0
-            driver.stepping = self.stepper.begin(
-                briefing, robot.info, robot.tools, driver.state, events=driver.events, scripted=False
+            self._briefing, runner.steps = briefing, 0
+            runner.stepping = self.stepper.begin(
+                briefing, robot.info, robot.tools, runner.state, events=runner.events, scripted=False
             )
 
     async def _end_if_declared(self, finished: FinishedCall) -> bool:
@@ -171,7 +171,7 @@ class Turns:
         return over
 
     async def _finish(self, outcome: str) -> None:
-        stepping, self.driver.stepping, self._briefing = self.driver.stepping, None, None
+        stepping, self.runner.stepping, self._briefing = self.runner.stepping, None, None
         if stepping:
             await stepping.finish(outcome)
 
