@@ -57,7 +57,7 @@ class AdviceOptions:
 
         if self == NO_ADVICE:
             return Adviser()
-        from pilot.checks.deadline import TIMEOUT_S
+        from pilot.deciders.request_group import TIMEOUT_S
         from pilot.tools.adviser import ToolAdviser
         from pilot.tools.mcp_config import read_config
         from pilot.tools.mcp_servers import McpServers
@@ -94,7 +94,7 @@ class AdviceOptions:
 
     def _thresholds(self) -> dict[str, float]:
         """Each use that is asked for, with its threshold. A flag that could have no effect is a mistake."""
-        from pilot.checks.deadline import THRESHOLDS
+        from pilot.deciders.request_group import THRESHOLDS
 
         checks = self._checks()
         for name in ("allow_tool", "deny_tool", "triage", "agent_tool"):

@@ -18,9 +18,9 @@ from quackd_mcp.common.text import clip, printable
 
 if TYPE_CHECKING:
     from pilot.decide.messages import Message
-    from pilot.decide.questions import Asker, QuestionFile
+    from pilot.decide.question_file import Asker, QuestionFile
     from pilot.deciders.decider import Decider
-    from pilot.deciders.seam import DeciderReply
+    from pilot.deciders.interface import DeciderReply
 
 _TIMEOUT_S = 60
 _JOBS = 8
@@ -63,7 +63,7 @@ def decide(
     import anyio
 
     from pilot.decide.messages import MOST_BYTES, messages
-    from pilot.decide.questions import MOST_MESSAGE_CHARS, Asker, QuestionFile
+    from pilot.decide.question_file import MOST_MESSAGE_CHARS, Asker, QuestionFile
     from quackd_mcp.common.yamlfile import read_yaml
 
     load_env()
@@ -75,9 +75,9 @@ def decide(
     asker = Asker(sheet, _decider(file, sheet, decision))
     job: Callable[[], Awaitable[int | None]]
     if serve:
-        from pilot.decide import serving
+        from pilot.decide import server
 
-        job = partial(serving.serve, serving.mcp_server(sheet, file.stem, asker))
+        job = partial(server.serve, server.mcp_server(sheet, file.stem, asker))
     elif each is not None:
         jobs = jobs or (1 if asker.decider.entry.one_at_a_time else _JOBS)
         given = _stdin(MOST_BYTES) if each == "-" else read_text(Path(each), MOST_BYTES)

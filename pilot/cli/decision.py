@@ -13,7 +13,7 @@ from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.text import clip
 
 if TYPE_CHECKING:
-    from pilot.deciders.catalogue import Entry
+    from pilot.deciders.catalogue import DeciderEntry
     from pilot.deciders.decider import Decider
     from pilot.stepper.stepper import Stepper
 
@@ -60,7 +60,7 @@ class DeciderOptions:
         variable = f"QUACKD_{name.upper()}"
         return setting(variable) or "", variable
 
-    def _url(self, entry: "Entry") -> str | None:
+    def _url(self, entry: "DeciderEntry") -> str | None:
         url, source = self._setting("decision_url")
         if entry.name in ("laya", "learned"):
             if self.decision_url:
@@ -126,5 +126,5 @@ def _is_http(url: str) -> bool:
 _FLAT = Parameter(name="*", group="Decider")
 DeciderFlags = Annotated[DeciderOptions, _FLAT]
 """For a command that asks a decider and has no stepper."""
-DecisionFlags = Annotated[StepperOptions, _FLAT]
+StepperFlags = Annotated[StepperOptions, _FLAT]
 NO_DECIDER = StepperOptions()

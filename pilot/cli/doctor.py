@@ -13,7 +13,7 @@ import anyio
 from pilot.cli.decision import NO_DECIDER, DeciderFlags
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, transport_for
 from pilot.common.environment import load_env, setting
-from pilot.deciders.catalogue import CATALOGUE, Entry
+from pilot.deciders.catalogue import CATALOGUE, DeciderEntry
 from pilot.deciders.decider import Decider
 from pilot.deciders.plugins import cause, described, installed
 from pilot.models.catalogue import PROVIDERS
@@ -78,7 +78,7 @@ def _deciders() -> Iterator[tuple[str, ...]]:
             yield entry.name, Redactor()(f"does not import: {cause(error)}"), "", ""
 
 
-def _decider(entry: Entry) -> tuple[str, ...]:
+def _decider(entry: DeciderEntry) -> tuple[str, ...]:
     if entry.name == "laya" and find_spec("laya") is None:
         state = 'needs pip install ".[laya]"'
     elif entry.needs_key:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from pilot.cli import flags_file
-from pilot.cli.decision import NO_DECIDER, DecisionFlags, StepperOptions
+from pilot.cli.decision import NO_DECIDER, StepperFlags, StepperOptions
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, ServerOptions, transport_for
 from pilot.common.environment import DECISION_SETTINGS, load_env, setting
 from pilot.deciders.plugins import key_variable
@@ -37,7 +37,7 @@ def install(
     name: str = "quackd",
     settings: Path | None = None,
     show: Annotated[bool, Parameter(name="--print")] = False,
-    decision: DecisionFlags = NO_DECIDER,
+    decision: StepperFlags = NO_DECIDER,
     options: RobotFlags = NO_OPTIONS,
     server: ServerFlags = PLAIN_SERVER,
 ) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from pilot.deciders.learned import Table, shelf
-from pilot.deciders.seam import ESCALATE
+from pilot.deciders.interface import ESCALATE
+from pilot.deciders.learned import LearnedTable, stored_tables
 from pilot.records.grid import grid
 from quackd_mcp.cli.terminal import say
 from quackd_mcp.common.errors import QuackdError, UsageError, near_miss
@@ -60,8 +60,8 @@ def forget(task: str | None = None, /, *, every: Annotated[bool, Parameter(name=
         say("There was nothing to forget.")
 
 
-def _matching(task: str | None) -> list[tuple[Store[Table], dict[str, Any]]]:
-    known = sorted(((store, _about(store)) for store in shelf()), key=lambda pair: pair[1]["task"])
+def _matching(task: str | None) -> list[tuple[Store[LearnedTable], dict[str, Any]]]:
+    known = sorted(((store, _about(store)) for store in stored_tables()), key=lambda pair: pair[1]["task"])
     found = [(store, about) for store, about in known if task is None or task in (about["id"], about["task"])]
     if task is not None and not found:
         hint = near_miss(task, dict.fromkeys(about["task"] for _, about in known)) if known else "it knows no task yet"
@@ -69,11 +69,11 @@ def _matching(task: str | None) -> list[tuple[Store[Table], dict[str, Any]]]:
     return found
 
 
-def _about(store: Store[Table]) -> dict[str, Any]:
+def _about(store: Store[LearnedTable]) -> dict[str, Any]:
     try:
         table, damaged = store.read(), None
     except QuackdError as error:
-        table, damaged = Table(task="?", robot="?"), str(error)
+        table, damaged = LearnedTable(task="?", robot="?"), str(error)
     situations = []
     for situation in table.situations.values():
         choice, bound = situation.usual()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from pilot.cli.decision import NO_DECIDER, DecisionFlags
+from pilot.cli.decision import NO_DECIDER, StepperFlags
 from pilot.cli.run import ModelOptions
 from pilot.cli.target import simulator_for
 from pilot.common.environment import load_env
@@ -25,7 +25,7 @@ def record(
     llm: str = "fake",
     base_url: str | None = None,
     runs_dir: Path = Path("runs"),
-    decision: DecisionFlags = NO_DECIDER,
+    decision: StepperFlags = NO_DECIDER,
 ) -> int:
     """Make a GIF of a simulated run, captioned with who chose each call. It exits as `quackd pilot` does.
 

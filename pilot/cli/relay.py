@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
-from pilot.cli.decision import NO_DECIDER, DecisionFlags
+from pilot.cli.decision import NO_DECIDER, StepperFlags
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, run_with_server, transport_for
 from pilot.common.environment import load_env
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
@@ -16,7 +16,7 @@ def relay(
     *,
     robot: str = DEFAULT_ROBOT,
     env_file: Path | None = None,
-    decision: DecisionFlags = NO_DECIDER,
+    decision: StepperFlags = NO_DECIDER,
     options: RobotFlags = NO_OPTIONS,
     server: ServerFlags = PLAIN_SERVER,
 ) -> None:

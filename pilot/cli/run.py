@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter, validators
 
 from pilot.cli.advice import NO_ADVICE, AdviceFlags
-from pilot.cli.decision import NO_DECIDER, DecisionFlags
+from pilot.cli.decision import NO_DECIDER, StepperFlags
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, run_with_server, simulator_for, transport_for
 from pilot.common.environment import load_env, setting
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
@@ -85,7 +85,7 @@ def run(
     robot: str | None = None,
     model_options: Annotated[ModelOptions, Parameter(name="*", group=Group("Model", sort_key=1))] = _MODEL,
     runs: Annotated[RunOptions, Parameter(name="*", group=Group("Runs", sort_key=2))] = _RUNS,
-    decision: DecisionFlags = NO_DECIDER,
+    decision: StepperFlags = NO_DECIDER,
     advice: AdviceFlags = NO_ADVICE,
     options: RobotFlags = NO_OPTIONS,
     server: ServerFlags = PLAIN_SERVER,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import anyio
 
 from pilot.decide.messages import Message
-from pilot.decide.questions import Asker
-from pilot.deciders.seam import DeciderReply
+from pilot.decide.question_file import Asker
+from pilot.deciders.interface import DeciderReply
 
 
 async def answer_each(

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from io import StringIO
 
-from pilot.decide.questions import MOST_MESSAGE_CHARS
-from pilot.deciders.seam import Subject
+from pilot.decide.question_file import MOST_MESSAGE_CHARS
+from pilot.deciders.interface import DeciderState
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.text import clip
 
@@ -19,7 +19,7 @@ _ROWS_ABOVE_A_HEADER = 20
 @dataclass(frozen=True, slots=True)
 class Message:
     line: int
-    state: Subject = ""
+    state: DeciderState = ""
     fault: str | None = None
 
 

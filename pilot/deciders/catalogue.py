@@ -7,7 +7,7 @@ from pilot.common.price import SELF_HOSTED, Price
 
 
 @dataclass(frozen=True)
-class Entry:
+class DeciderEntry:
     name: str
     summary: str = ""
     install: str = ""
@@ -38,7 +38,7 @@ class Entry:
 _JEV_PRICE = Price(0.042, 0, "TypeSafe's list price")
 
 _ENTRIES = (
-    Entry(
+    DeciderEntry(
         "jev",
         "TypeSafe's hosted model",
         "get a key at typesafe.ai",
@@ -51,7 +51,7 @@ _ENTRIES = (
         most_options=255,
         context_tokens=32_000,
     ),
-    Entry(
+    DeciderEntry(
         "kev",
         "jaredpalmer/kev, on your GPU",
         "in a clone of jaredpalmer/kev: uv run --extra serve python -m kev.serve --run jaredpalmer/kev-4b --port 8009",
@@ -61,7 +61,7 @@ _ENTRIES = (
         most_options=255,
         context_tokens=65_536,
     ),
-    Entry(
+    DeciderEntry(
         "von",
         "von-sdk, on your CPU or GPU",
         "pip install von-sdk && von serve --host 127.0.0.1 --port 8000",
@@ -71,7 +71,7 @@ _ENTRIES = (
         most_options=255,
         context_tokens=8192,
     ),
-    Entry(
+    DeciderEntry(
         "openjev",
         "razorback16/openjev, on your GPU",
         "docker run -d --gpus all --ipc=host -p 127.0.0.1:8080:8080 razorback16/openjev:0.3.0",
@@ -79,7 +79,7 @@ _ENTRIES = (
         model="openjev-latest",
         most_options=255,
     ),
-    Entry(
+    DeciderEntry(
         "opendecision",
         "OpenDecision, a zero-shot classifier on your CPU",
         "pip install OpenDecision && opendecision serve",
@@ -91,21 +91,21 @@ _ENTRIES = (
         chokes_on_braces=True,
         one_at_a_time=True,
     ),
-    Entry(
+    DeciderEntry(
         "local",
         "any other System One server",
         "give its address with --decision-url",
         model="default",
         key_env="QUACKD_DECISION_KEY",
     ),
-    Entry(
+    DeciderEntry(
         "ollama",
         "a decision model in Ollama 0.35 or later",
         "ollama pull nimble",
         url="http://127.0.0.1:11434",
         model="nimble",
     ),
-    Entry(
+    DeciderEntry(
         "llama-server",
         "a decision GGUF in llama.cpp b11361 or later",
         "llama-server -hf ggml-org/Kev-4B-GGUF --port 9931",
@@ -114,7 +114,7 @@ _ENTRIES = (
         key_env="LLAMA_API_KEY",
         most_options=52,
     ),
-    Entry(
+    DeciderEntry(
         "llmman",
         "a model in llmman 0.1.497 or later",
         "llmman serve",
@@ -122,7 +122,7 @@ _ENTRIES = (
         needs_model=True,
         key_env="LLMMAN_API_KEY",
     ),
-    Entry(
+    DeciderEntry(
         "openrouter",
         "Jev and others, hosted by OpenRouter",
         "get a key at openrouter.ai",
@@ -134,7 +134,7 @@ _ENTRIES = (
         most_options=255,
         context_tokens=32_000,
     ),
-    Entry(
+    DeciderEntry(
         "laya",
         "an encoder that runs in this process",
         'in a clone of this project: pip install ".[laya]"',
@@ -149,6 +149,8 @@ _ENTRIES = (
         # PyTorch aborts a process that exits in the middle of a pass.
         close_s=60,
     ),
-    Entry("learned", "built in; learns a task from your model", kind="learned", model="counts", most_options=255),
+    DeciderEntry(
+        "learned", "built in; learns a task from your model", kind="learned", model="counts", most_options=255
+    ),
 )
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}

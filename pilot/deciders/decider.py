@@ -9,20 +9,20 @@ import anyio
 
 from pilot.common.environment import credential, setting
 from pilot.common.price import Price, Usage
-from pilot.deciders.catalogue import CATALOGUE, Entry
+from pilot.deciders.catalogue import CATALOGUE, DeciderEntry
+from pilot.deciders.interface import DeciderBackend, DeciderError, DeciderReply, DeciderState, Questions
 from pilot.deciders.plugins import Plugin, cause, installed
-from pilot.deciders.seam import Backend, DeciderError, DeciderReply, Questions, Subject
 from pilot.records.secrets import Redactor
 from quackd_mcp.common.errors import UsageError, leaves, near_miss
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.text import clip
 
-FAILURES_BEFORE_REST = 2
-REST_S = 30
+FAILURES_BEFORE_COOLDOWN = 2
+COOLDOWN_S = 30
 CHARS_PER_TOKEN = 4
 
 
-def find(name: str, source: str) -> Entry:
+def find(name: str, source: str) -> DeciderEntry:
     """The built-in decider or plugin of that name. `source` is the flag, variable or file that gave it."""
     known = CATALOGUE if name in CATALOGUE else CATALOGUE | installed()
     if name not in known:
@@ -31,7 +31,7 @@ def find(name: str, source: str) -> Entry:
 
 
 @dataclass(frozen=True)
-class Asked:
+class DeciderResult:
     """One request. It has a reply or an error."""
 
     reply: DeciderReply | None
@@ -52,7 +52,7 @@ class Decider:
 
     def __init__(
         self,
-        entry: Entry,
+        entry: DeciderEntry,
         *,
         model: str | None = None,
         url: str | None = None,
@@ -64,7 +64,7 @@ class Decider:
         self.url = url or entry.url
         self.timeout_s = timeout_s
         self.price = price or entry.price
-        self._backend: Backend | None = None
+        self._backend: DeciderBackend | None = None
         self._failures = 0
         self._failed_at = 0.0
 
@@ -90,7 +90,7 @@ class Decider:
         except Exception as error:
             raise DeciderError(_said(error, f"it did not load in {self.entry.load_s:g} s")) from None
 
-    def _client(self) -> Backend:
+    def _client(self) -> DeciderBackend:
         from pilot.deciders.system_one import SystemOne
 
         key = credential(self.entry.key_env or "")
@@ -101,14 +101,14 @@ class Decider:
     @property
     def failing(self) -> bool:
         """Whether its last requests all failed. One answer clears it."""
-        return self._failures >= FAILURES_BEFORE_REST
+        return self._failures >= FAILURES_BEFORE_COOLDOWN
 
     @property
     def resting(self) -> bool:
         """Whether a run should leave it alone for now. `ask` does not look, so a batch loses no row to it."""
-        return self.failing and time.monotonic() < self._failed_at + REST_S
+        return self.failing and time.monotonic() < self._failed_at + COOLDOWN_S
 
-    async def ask(self, state: Subject, questions: Questions) -> Asked:
+    async def ask(self, state: DeciderState, questions: Questions) -> DeciderResult:
         """Never raises, and never takes longer than the timeout, which covers the one retry too."""
         began, reply, error = time.monotonic(), None, None
         try:
@@ -124,17 +124,17 @@ class Decider:
         return self.charged(state, questions, time.monotonic() - began, reply, error)
 
     def charged(
-        self, state: Subject, questions: Questions, latency_s: float, reply: DeciderReply | None, error: str | None
-    ) -> Asked:
+        self, state: DeciderState, questions: Questions, latency_s: float, reply: DeciderReply | None, error: str | None
+    ) -> DeciderResult:
         """A request with its cost. One that failed may still be billed, so it is charged at the estimate."""
         counted = reply.usage if reply else None
         usage = counted or Usage((size(state) + size(questions)) // CHARS_PER_TOKEN)
         billed = reply.billed_usd if reply and self.price is self.entry.price and self.entry.needs_key else None
         cost = self.price.cost(usage) if billed is None else billed
-        return Asked(reply, error, round(latency_s, 6), usage, counted is None, cost)
+        return DeciderResult(reply, error, round(latency_s, 6), usage, counted is None, cost)
 
 
-def size(part: Subject) -> int:
+def size(part: DeciderState) -> int:
     """In characters, as it is sent."""
     return len(part if isinstance(part, str) else json.dumps(part, ensure_ascii=False, default=str))
 

@@ -3,8 +3,8 @@
 from importlib.util import find_spec
 from typing import Any
 
-from pilot.deciders.catalogue import Entry
-from pilot.deciders.seam import DeciderError, Questions, Subject
+from pilot.deciders.catalogue import DeciderEntry
+from pilot.deciders.interface import DeciderError, DeciderState, Questions
 
 
 class Laya:
@@ -18,11 +18,11 @@ class Laya:
         # The first pass is far slower than the rest, and would use up a turn's time.
         self.decide("ready", {"ready": {"type": "noul", "instructions": "It is ready."}})
 
-    def decide(self, state: Subject, questions: Questions) -> Any:
+    def decide(self, state: DeciderState, questions: Questions) -> Any:
         return self._agent.predict(state, questions)
 
 
-def make(spec: Entry, *, url: str | None, model: str) -> Laya:
+def make(spec: DeciderEntry, *, url: str | None, model: str) -> Laya:
     if find_spec("laya") is None:
         raise DeciderError(f"it is not installed; {spec.install}")
     return Laya(model)

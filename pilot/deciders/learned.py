@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field
 
 from pilot.common.calls import FinishedCall
-from pilot.deciders.seam import ESCALATE
+from pilot.deciders.interface import ESCALATE
 from pilot.evaluation.thresholds import lower_bound
 from quackd_mcp.common.folders import home
 from quackd_mcp.common.store import Store
@@ -51,7 +51,7 @@ def _numbers(text: str) -> list[_Number]:
     return found
 
 
-class Habit(BaseModel):
+class ChoiceCount(BaseModel):
     """How often the model made one choice in one situation, and the range of each reading when it did."""
 
     count: int = Field(default=0, ge=0)
@@ -70,7 +70,7 @@ class Situation(BaseModel):
     after: str
     branch: bool = False
     """Whether a run left the known situations here. What it found may matter long after the last two calls."""
-    habits: dict[str, Habit] = Field(default={}, min_length=1)
+    habits: dict[str, ChoiceCount] = Field(default={}, min_length=1)
 
     @property
     def seen(self) -> int:
@@ -83,7 +83,7 @@ class Situation(BaseModel):
 
     def count(self, label: str, read: Sequence[_Number]) -> None:
         numbers = tuple(number.value for number in read)
-        habit = self.habits.setdefault(label, Habit(low=numbers, high=numbers))
+        habit = self.habits.setdefault(label, ChoiceCount(low=numbers, high=numbers))
         habit.count += 1
         habit.low, habit.high = tuple(map(min, habit.low, numbers)), tuple(map(max, habit.high, numbers))
         if self.seen > MOST_COUNTED:
@@ -93,7 +93,7 @@ class Situation(BaseModel):
                 del self.habits[rival]
 
 
-class Table(BaseModel):
+class LearnedTable(BaseModel):
     task: str = ""
     robot: str = ""
     scripted: bool = False
@@ -104,14 +104,14 @@ class Table(BaseModel):
     """Each named value of the robot's own sensors that the model has met in a run that succeeded."""
 
 
-def shelf() -> Iterator[Store[Table]]:
+def stored_tables() -> Iterator[Store[LearnedTable]]:
     """Every stored table."""
     for path in sorted((home() / "store" / "learned").glob("[!.]*.json")):
-        yield Store(f"learned/{path.stem}", Table)
+        yield Store(f"learned/{path.stem}", LearnedTable)
 
 
 @dataclass(frozen=True)
-class Recalled:
+class Prediction:
     label: str | None = None
     confidence: float = 0
     novelty: str | None = None
@@ -119,7 +119,7 @@ class Recalled:
 
 
 @dataclass(frozen=True)
-class _Moment:
+class _Observation:
     key: str
     after: str
     numbers: Sequence[_Number]
@@ -133,14 +133,14 @@ class Learner:
     def __init__(self, briefing: Briefing, robot: RobotInfo, schemas: Any, scripted: bool) -> None:
         # Each of these gets a table of its own, so nothing crosses from a simulator or a script to hardware.
         scope = (briefing.digest, robot.robot, robot.hardware, robot.dry_run, scripted, schemas)
-        self._store = Store(f"learned/{_digest(scope)[:12]}", Table)
+        self._store = Store(f"learned/{_digest(scope)[:12]}", LearnedTable)
         self._about = {"task": briefing.name, "robot": robot.robot, "scripted": scripted}
         self._teachable = not (scripted and robot.hardware)
-        self._table = Table()
+        self._table = LearnedTable()
         self._calls: tuple[str, ...] = ("the start",)
         self._said = ""
         self._met: Counter[str] = Counter()
-        self._lessons: list[tuple[_Moment, str]] = []
+        self._lessons: list[tuple[_Observation, str]] = []
         self._branch = ""
         self._off_the_table = True
         self._met_novelty = False
@@ -150,7 +150,7 @@ class Learner:
         # The first run that is stored has nothing to branch from.
         self._off_the_table = not self._table.situations
 
-    def recall(self, state: State) -> Recalled:
+    def recall(self, state: State) -> Prediction:
         return self._recall(self._moment(state)[1])
 
     @property
@@ -198,7 +198,7 @@ class Learner:
             for key in sorted(table.situations, key=lambda key: table.situations[key].seen)[:excess]:
                 del table.situations[key]
 
-    def _moment(self, state: State) -> tuple[str, _Moment]:
+    def _moment(self, state: State) -> tuple[str, _Observation]:
         sensed = [state.reading, state.holding, state.battery_percent, state.verdict]
         text = self._said + json.dumps(sensed, ensure_ascii=False)
         numbers = _numbers(text)
@@ -206,23 +206,23 @@ class Learner:
         held = (state.model_extra or {}).get("held")
         # With neither, the key is the one that stored tables already use.
         context = _digest((words, held, self._branch) if held or self._branch else words)
-        return context, _Moment(f"{context}-{self._met[context]}", " > ".join(self._calls), numbers, state.reading)
+        return context, _Observation(f"{context}-{self._met[context]}", " > ".join(self._calls), numbers, state.reading)
 
-    def _recall(self, moment: _Moment) -> Recalled:
+    def _recall(self, moment: _Observation) -> Prediction:
         """After anything new, the rest of the run is the model's, however familiar it looks."""
         if self._met_novelty:
-            return Recalled(novelty="something earlier in this run was new")
+            return Prediction(novelty="something earlier in this run was new")
         recalled = self._look_up(moment)
         self._met_novelty = recalled.novelty is not None
         return recalled
 
-    def _look_up(self, moment: _Moment) -> Recalled:
+    def _look_up(self, moment: _Observation) -> Prediction:
         if (known := self._table.situations.get(moment.key)) is None:
-            return Recalled(novelty="this situation is new")
+            return Prediction(novelty="this situation is new")
         label, bound = known.usual()
         if not known.habits[label].covers(moment.numbers, self._table.readings):
-            return Recalled(novelty="a reading is outside the range seen here")
-        return Recalled(label, bound)
+            return Prediction(novelty="a reading is outside the range seen here")
+        return Prediction(label, bound)
 
 
 def _digest(value: Any) -> str:

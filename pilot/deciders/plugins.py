@@ -18,9 +18,9 @@ import anyio
 from anyio.from_thread import start_blocking_portal
 
 from pilot.common.environment import setting
-from pilot.deciders.catalogue import CATALOGUE, Entry
-from pilot.deciders.reading import read_reply
-from pilot.deciders.seam import DeciderError, DeciderReply, Questions, Subject
+from pilot.deciders.catalogue import CATALOGUE, DeciderEntry
+from pilot.deciders.interface import DeciderError, DeciderReply, DeciderState, Questions
+from pilot.deciders.replies import parse_reply
 from quackd_mcp.common.errors import QuackdError
 
 T = TypeVar("T")
@@ -28,15 +28,17 @@ T = TypeVar("T")
 GROUP = "quackd.decision_llms"
 
 
-def installed() -> dict[str, Entry]:
+def installed() -> dict[str, DeciderEntry]:
     """The plugins, none of them imported. A built-in name wins over a plugin that took it."""
     from importlib.metadata import entry_points
 
     found = {point.name.lower(): point.module for point in entry_points(group=GROUP)}
-    return {name: Entry(name, kind="module", module=found[name]) for name in sorted(found) if name not in CATALOGUE}
+    return {
+        name: DeciderEntry(name, kind="module", module=found[name]) for name in sorted(found) if name not in CATALOGUE
+    }
 
 
-def described(entry: Entry) -> Entry:
+def described(entry: DeciderEntry) -> DeciderEntry:
     """`entry`, with what its module says of itself. This imports it."""
     said = vars(import_module(str(entry.module)))
     given: dict[str, Any] = {
@@ -47,7 +49,7 @@ def described(entry: Entry) -> Entry:
     return replace(entry, needs_key="key_env" in given, **given)
 
 
-def key_variable(entry: Entry) -> str:
+def key_variable(entry: DeciderEntry) -> str:
     """The variable that holds its key, or "". This imports a plugin; one that fails is reported when it is loaded."""
     with suppress(Exception, SystemExit):
         entry = described(entry) if entry.kind == "module" else entry
@@ -59,7 +61,7 @@ def cause(error: BaseException) -> str:
 
 
 class Plugin:
-    def __init__(self, entry: Entry, timeout_s: float) -> None:
+    def __init__(self, entry: DeciderEntry, timeout_s: float) -> None:
         self._entry, self._timeout_s = entry, timeout_s
         self._exits = ExitStack()
         self._portal = self._exits.enter_context(start_blocking_portal())
@@ -78,11 +80,11 @@ class Plugin:
 
         return await self._apart(build, self._entry.load_s)
 
-    async def ask(self, state: Subject, questions: Questions) -> DeciderReply:
+    async def ask(self, state: DeciderState, questions: Questions) -> DeciderReply:
         async def decide() -> DeciderReply:
             # Copies, so that it cannot change the options that its answer is checked against.
             raw = self._decider.decide(deepcopy(state), deepcopy(questions))
-            return read_reply(await raw if isawaitable(raw) else raw, questions)
+            return parse_reply(await raw if isawaitable(raw) else raw, questions)
 
         return await self._apart(decide, self._timeout_s)
 

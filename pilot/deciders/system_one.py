@@ -9,9 +9,9 @@ from typing import Any
 import anyio
 import httpx
 
-from pilot.deciders.catalogue import Entry
-from pilot.deciders.reading import read_reply
-from pilot.deciders.seam import DeciderError, DeciderReply, Questions, Subject
+from pilot.deciders.catalogue import DeciderEntry
+from pilot.deciders.interface import DeciderError, DeciderReply, DeciderState, Questions
+from pilot.deciders.replies import parse_reply
 from quackd_mcp.common.text import clip
 
 _PATH = "/v1/systemone"
@@ -29,7 +29,7 @@ class _Passing(DeciderError):
 
 
 class SystemOne:
-    def __init__(self, entry: Entry, url: str, model: str, key: str | None) -> None:
+    def __init__(self, entry: DeciderEntry, url: str, model: str, key: str | None) -> None:
         base = httpx.URL(url)
         # People paste the whole route, or the /v1 that chat servers want.
         self._url = base.copy_with(path=base.path.rstrip("/").removesuffix(_PATH).removesuffix("/v1") + _PATH)
@@ -46,7 +46,7 @@ class SystemOne:
             trust_env=not here,
         )
 
-    async def ask(self, state: Subject, questions: Questions) -> DeciderReply:
+    async def ask(self, state: DeciderState, questions: Questions) -> DeciderReply:
         sent = {name: self._fitted(question) for name, question in questions.items()}
         body = json.dumps({"model": self._model, "state": state, "questions": sent}).encode()
         try:
@@ -56,7 +56,7 @@ class SystemOne:
                 raise
             await anyio.sleep(failure.wait_s)
             text = await self._post(body)
-        return read_reply(text, questions)
+        return parse_reply(text, questions)
 
     async def aclose(self) -> None:
         await self._client.aclose()

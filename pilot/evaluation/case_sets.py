@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pilot.checks import questions
-from pilot.checks.deadline import Finding, TimedQuestions
+from pilot.checks import tool_results
 from pilot.common.calls import ToolCall
 from pilot.deciders.decider import Decider
+from pilot.deciders.request_group import Finding, RequestGroup
 from pilot.evaluation.scores import Scores
 from pilot.evaluation.thresholds import Case
 from pilot.tools import routing
@@ -27,7 +27,7 @@ class CaseSet(Section):
         """One case at a time, so that each latency is its own."""
 
 
-def _add(scores: Scores, sitting: TimedQuestions, shown: str, expected: str | None, found: Finding) -> None:
+def _add(scores: Scores, sitting: RequestGroup, shown: str, expected: str | None, found: Finding) -> None:
     scores.cases.append((shown, Case(expected, found.label, found.confidence)))
     scores.spent(sitting.row())
 
@@ -50,7 +50,7 @@ class SkillCases(CaseSet):
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
-            sitting = TimedQuestions(decider, patient=True)
+            sitting = RequestGroup(decider, patient=True)
             found = await routing.pick_skill(sitting, case.goal, self.skills)
             _add(scores, sitting, case.goal, None if case.expect == "none" else case.expect, found)
 
@@ -73,7 +73,7 @@ class ToolCases(CaseSet):
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
-            sitting = TimedQuestions(decider, patient=True)
+            sitting = RequestGroup(decider, patient=True)
             chances = await routing.needs(sitting, case.goal, self.groups)
             for group in self.groups:
                 # A table acts at its threshold, and routing only below it.
@@ -96,8 +96,8 @@ class TriageCases(CaseSet):
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
-            sitting, call = TimedQuestions(decider, patient=True), ToolCall(case.tool, case.arguments)
-            found = await questions.only_reads(sitting, call, case.description)
+            sitting, call = RequestGroup(decider, patient=True), ToolCall(case.tool, case.arguments)
+            found = await tool_results.only_reads(sitting, call, case.description)
             _add(scores, sitting, str(call), "reads" if case.expect == "reads" else None, found)
 
 
@@ -110,7 +110,7 @@ class _Answered(_Text):
     question: Sentence
 
 
-def _warned(scores: Scores, sitting: TimedQuestions, case: _Text, found: Finding) -> None:
+def _warned(scores: Scores, sitting: RequestGroup, case: _Text, found: Finding) -> None:
     expected = "warn" if case.expect == "warn" else None
     _add(scores, sitting, case.text, expected, Finding(found.label and "warn", found.confidence))
 
@@ -119,9 +119,9 @@ class TextCases(CaseSet):
     cases: Annotated[list[_Text], Field(min_length=1)]
 
     async def score(self, decider: Decider, scores: Scores) -> None:
-        check = questions.hidden_instructions if self.use == "instructions" else questions.hidden_error
+        check = tool_results.hidden_instructions if self.use == "instructions" else tool_results.hidden_error
         for case in self.cases:
-            sitting = TimedQuestions(decider, patient=True)
+            sitting = RequestGroup(decider, patient=True)
             _warned(scores, sitting, case, await check(sitting, case.text))
 
 
@@ -130,5 +130,5 @@ class TopicCases(CaseSet):
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
-            sitting = TimedQuestions(decider, patient=True)
-            _warned(scores, sitting, case, await questions.off_topic(sitting, case.question, case.text))
+            sitting = RequestGroup(decider, patient=True)
+            _warned(scores, sitting, case, await tool_results.off_topic(sitting, case.question, case.text))

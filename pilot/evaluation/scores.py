@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
-from pilot.checks.deadline import THRESHOLDS
+from pilot.deciders.request_group import THRESHOLDS
 from pilot.evaluation.thresholds import Case, table
 from quackd_mcp.common.text import clip
 

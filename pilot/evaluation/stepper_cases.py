@@ -13,9 +13,9 @@ from pilot.evaluation.case_sets import CaseSet
 from pilot.evaluation.scores import Scores
 from pilot.evaluation.thresholds import Case
 from pilot.records.events import Events, Row
-from pilot.stepper.choices import Menu
-from pilot.stepper.questions import Story
-from pilot.stepper.task import Stepping
+from pilot.stepper.choices import ChoiceSet
+from pilot.stepper.questions import TaskHistory
+from pilot.stepper.task_stepper import TaskStepper
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.schema import Invalid
 from quackd_mcp.contract.duckfile import find_duck
@@ -80,15 +80,15 @@ async def _replay(run: _Run, decider: Decider, scores: Scores, rows: list[Row]) 
         result = await robot.call("start_task", task)
         if not result.ok:
             raise UsageError(f"{run.task or run.goal}: {result.summary}")
-        briefing, menu = Briefing.model_validate(result.data), Menu(robot.tools)
-        story, events = Story(briefing, robot.info), Events(rows.append, count)
-        stepping = Stepping(decider, "on", menu, story, None, result.state, events, background)
+        briefing, menu = Briefing.model_validate(result.data), ChoiceSet(robot.tools)
+        story, events = TaskHistory(briefing, robot.info), Events(rows.append, count)
+        stepping = TaskStepper(decider, "on", menu, story, None, result.state, events, background)
         for step, call in enumerate(run.calls):
-            chosen = await stepping.advise(result.state, step)
+            chosen = await stepping.next_call(result.state, step)
             ran = chosen if chosen and str(chosen) == menu.label(call) else call
             result = await robot.call(call.name, call.arguments)
             if result.gate not in (None, "failed"):
                 raise UsageError(f"{run.task or run.goal}: the labelled call {call} is refused: {result.summary}")
-            stepping.ran(FinishedCall(ran, result))
+            stepping.add_result(FinishedCall(ran, result))
         await stepping.finish("aborted")
     return [menu.label(call) for call in run.calls]

@@ -101,14 +101,14 @@ class RelayTools:
             return self._report([], [], why, "params" if ready else "failed")
         taken: list[FinishedCall] = []
         while not (why_back := self._cut_short(host_call, stops) or rules.spent(runner.state) or runner.state.aborted):
-            if (call := await stepping.advise(runner.state, runner.steps)) is None:
+            if (call := await stepping.next_call(runner.state, runner.steps)) is None:
                 why_back = stepping.why
                 break
             await self._advance(plan := Plan([call]), host_call, stops, None, len(taken))
             taken += plan.finished
             if why_back := plan.broken:
                 break
-        stepping.note()
+        stepping.report_for_model()
         gate = taken[-1].result.gate if taken else None
         return self._report(taken, [], f"The stepper took {len(taken)} turns and handed back: {why_back}.", gate)
 

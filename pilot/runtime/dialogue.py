@@ -71,13 +71,13 @@ class Dialogue:
         if reply.notice:
             events.note(reply.notice)
         if stepping:
-            stepping.heard(list(reply.calls), latency_s=latency_s, usage=reply.usage, cost_usd=cost_usd)
+            stepping.add_model_reply(list(reply.calls), latency_s=latency_s, usage=reply.usage, cost_usd=cost_usd)
 
     async def _observation(self, budget: str, spent: str | None) -> Observation:
         plan, state, stepping = self.plan, self._runner.state, self._runner.stepping
         answers = [prompt.answer(finished, self._warnings.pop(id(finished), None)) for finished in plan.finished]
         answers += [prompt.not_run(plan.broken if at == 0 else "as above") for at in range(len(plan.left))]
-        note = stepping.note() if stepping else None
+        note = stepping.report_for_model() if stepping else None
         jpeg, caption = await self._look() if self._runner.robot.info.camera else (None, None)
         lines = [
             prompt.NO_CALL if self.empty_replies else None,

@@ -34,7 +34,7 @@ class Loop:
         if spent and self._last_turns >= LAST_TURNS:
             return RunOutcome("budget", spent)
         stepping = None if spent or dialogue.pressing else runner.stepping
-        if stepping and (call := await stepping.advise(runner.state, runner.steps)):
+        if stepping and (call := await stepping.next_call(runner.state, runner.steps)):
             return await self._advance(Plan([call]))
         self._last_turns += bool(spent)
         await dialogue.ask(spent)

@@ -74,7 +74,7 @@ async def run_once(context: RunContext, config: RunConfig, notices: Sequence[str
             ending = await _take_turns(context, config, briefing, runner, folder)
             if runner.stepping:
                 # Outside the shield below, so that Ctrl-C cuts this wait short.
-                await runner.stepping.collect(ending.outcome)
+                await runner.stepping.wait_for_pending(ending.outcome)
         except (QuackdError, OSError) as error:
             ending = RunOutcome("error", str(error))
         except Exception as error:
@@ -121,7 +121,7 @@ def _opening_row(context: RunContext, config: RunConfig, briefing: Briefing) -> 
         "price": model.price and model.price.row(),
         "plans": config.plans,
         "memory": config.memory,
-        **(context.stepper.opening() if context.stepper else {}),
+        **(context.stepper.start_fields() if context.stepper else {}),
     }
 
 

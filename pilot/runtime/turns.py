@@ -14,7 +14,7 @@ from pilot.records.events import Events
 from pilot.records.rows import CallRows
 from pilot.runtime import rules
 from pilot.runtime.adviser import Adviser
-from pilot.stepper.task import Stepping
+from pilot.stepper.task_stepper import TaskStepper
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Result, State
 from quackd_mcp.contract.verbs import canonical
@@ -52,7 +52,7 @@ class TurnRunner:
     events: Events
     withheld: Collection[str] = ()
     """The robot's tools that no plan may call."""
-    stepping: Stepping | None = None
+    stepping: TaskStepper | None = None
     adviser: Adviser = field(default_factory=Adviser)
     approval_s: float = 0
     """How long a call may wait for a person's answer in the console."""
@@ -111,7 +111,7 @@ class TurnRunner:
         if self.state.task:
             self.steps = self.state.task.steps
         if self.stepping:
-            self.stepping.ran(finished)
+            self.stepping.add_result(finished)
 
     async def _run(self, call: ToolCall, planned: bool, progress: ProgressFnT | None) -> FinishedCall:
         rows = CallRows(self.events, call, self.steps, planned)

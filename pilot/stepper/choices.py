@@ -12,7 +12,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from pilot.common.calls import ToolCall
-from pilot.deciders.seam import ESCALATE
+from pilot.deciders.interface import ESCALATE
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.results import State
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, VerbClass, canonical
@@ -37,7 +37,7 @@ class Choice:
     description: str
 
 
-class Menu:
+class ChoiceSet:
     """Every choice among one server's tools, by label."""
 
     def __init__(self, tools: Iterable["Tool"]) -> None:
@@ -71,7 +71,7 @@ class Menu:
         return label if label in self._choices else None
 
 
-def within(offer: Mapping[str, Choice], most: int) -> tuple[dict[str, Choice], list[str]]:
+def limit_choices(offer: Mapping[str, Choice], most: int) -> tuple[dict[str, Choice], list[str]]:
     """`offer` in at most `most` labels, and the verbs left out. A verb goes whole, and the widest goes first."""
     widths = Counter(choice.call.name for choice in offer.values() if choice.kind is not VerbClass.BRAKE)
     kept, dropped = dict(offer), []

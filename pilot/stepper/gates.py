@@ -7,7 +7,7 @@ from typing import Literal
 
 from quackd_mcp.contract.verbs import VerbClass
 
-Gate = Literal[
+StepperGate = Literal[
     "taken",
     "unreadable",
     "done",
@@ -33,7 +33,7 @@ FLOORS = {
 LIKELY = 0.5
 MOST_IN_A_ROW = 8
 
-WHY: dict[Gate, str] = {
+WHY: dict[StepperGate, str] = {
     "taken": "it took the turn",
     "unreadable": "the decider's answer held no usable probability",
     "done": "the task looks finished",
@@ -51,7 +51,7 @@ WHY: dict[Gate, str] = {
 
 
 @dataclass(frozen=True)
-class Opinion:
+class Proposal:
     choice: str | None
     confidence: float
     done: float = 0
@@ -68,7 +68,7 @@ class Streak:
     last: str | None = None
 
 
-def judge(opinion: Opinion, offered: Mapping[str, VerbClass], streak: Streak) -> Gate:
+def first_gate(opinion: Proposal, offered: Mapping[str, VerbClass], streak: Streak) -> StepperGate:
     # NaN loses every comparison, so it would pass each gate below.
     if not all(0 <= figure <= 1 for figure in (opinion.confidence, opinion.done, opinion.need_human)):
         return "unreadable"

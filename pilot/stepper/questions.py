@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from pilot.common.calls import FinishedCall
 from pilot.deciders.decider import size
-from pilot.deciders.seam import ESCALATE, Questions
+from pilot.deciders.interface import ESCALATE, Questions
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import State
@@ -50,13 +50,13 @@ def questions(descriptions: Mapping[str, str]) -> Questions:
 
 
 @dataclass(frozen=True)
-class Told:
+class FittedState:
     state: dict[str, str]
     trimmed: list[str]
     fits: bool
 
 
-class Story:
+class TaskHistory:
     """A task so far, in a size that does not grow with its length."""
 
     def __init__(self, briefing: Briefing, robot: RobotInfo) -> None:
@@ -79,7 +79,7 @@ class Story:
         self._recent.append(f"{clip(str(call), 80)} {result.gate or 'ok'}")
         self._tried[clip(call.name, 64)] += 1
 
-    def tell(self, state: State, asked: Questions, context_tokens: int) -> Told:
+    def tell(self, state: State, asked: Questions, context_tokens: int) -> FittedState:
         """The state, cut to fit beside the longest question. The newest facts lead, since servers cut from the end."""
         parts = {
             "goal": self._task["goal"],
@@ -97,4 +97,4 @@ class Story:
             if size(told) > room and key in told:
                 del told[key]
                 trimmed.append(key)
-        return Told(told, list(dict.fromkeys(trimmed)), size(told) <= room)
+        return FittedState(told, list(dict.fromkeys(trimmed)), size(told) <= room)

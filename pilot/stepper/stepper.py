@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import anyio
 
 from pilot.deciders.decider import Decider
+from pilot.deciders.interface import DeciderError
 from pilot.deciders.learned import Learner
-from pilot.deciders.seam import DeciderError
 from pilot.records.events import Events
-from pilot.stepper.choices import Menu
-from pilot.stepper.questions import Story
-from pilot.stepper.task import Mode, Stepping
+from pilot.stepper.choices import ChoiceSet
+from pilot.stepper.questions import TaskHistory
+from pilot.stepper.task_stepper import StepperMode, TaskStepper
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import State
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Stepper(anyio.AsyncContextManagerMixin):
-    def __init__(self, decider: Decider, mode: Mode) -> None:
+    def __init__(self, decider: Decider, mode: StepperMode) -> None:
         self.decider = decider
         self.mode = mode
         self.ready = False
@@ -47,7 +47,7 @@ class Stepper(anyio.AsyncContextManagerMixin):
             return []
         return [f"{name} will take the turns that it is sure of. It has never been measured against a real robot"]
 
-    def opening(self) -> dict[str, Any]:
+    def start_fields(self) -> dict[str, Any]:
         """What a run's first row says of the stepper."""
         return {"decision_llm": self.decider.identity(), "decision_price": self.decider.price.row()}
 
@@ -60,7 +60,7 @@ class Stepper(anyio.AsyncContextManagerMixin):
         *,
         events: Events,
         scripted: bool = False,
-    ) -> Stepping:
+    ) -> TaskStepper:
         learner = None
         if self.decider.entry.kind == "learned":
             schemas = {tool.name: tool.input_schema for tool in tools if CLASS in (tool.meta or {})}
@@ -69,5 +69,5 @@ class Stepper(anyio.AsyncContextManagerMixin):
                 learner.load()
             except QuackdError as error:
                 events.note(f"learned takes no turn in this run: {error}")
-        story = Story(briefing, robot)
-        return Stepping(self.decider, self.mode, Menu(tools), story, learner, state, events, self._background)
+        story = TaskHistory(briefing, robot)
+        return TaskStepper(self.decider, self.mode, ChoiceSet(tools), story, learner, state, events, self._background)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pilot.common.calls import ToolCall
-from pilot.deciders.decider import CHARS_PER_TOKEN, Asked, size
-from pilot.deciders.learned import Recalled
-from pilot.deciders.seam import ESCALATE
-from pilot.stepper.choices import Choice, Menu
-from pilot.stepper.gates import FLOORS, WHY, Gate, Opinion, Streak, judge
-from pilot.stepper.questions import Told
+from pilot.deciders.decider import CHARS_PER_TOKEN, DeciderResult, size
+from pilot.deciders.interface import ESCALATE
+from pilot.deciders.learned import Prediction
+from pilot.stepper.choices import Choice, ChoiceSet
+from pilot.stepper.gates import FLOORS, WHY, Proposal, StepperGate, Streak, first_gate
+from pilot.stepper.questions import FittedState
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.verbs import VerbClass
 
@@ -23,9 +23,9 @@ class StepperTurn:
     streak: Streak
     trimmed: list[str]
     """The verbs and the parts of the state that were left out to fit the decider."""
-    gate: Gate | None = None
+    gate: StepperGate | None = None
     """None while the decider is still being asked."""
-    opinion: Opinion | None = None
+    opinion: Proposal | None = None
     figures: dict[str, Any] = field(default_factory=lambda: {"latency_s": 0.0})
     model: dict[str, Any] | None = None
     """What the model did with the turn, once that is known."""
@@ -42,12 +42,12 @@ class StepperTurn:
     def why(self) -> str:
         return self.figures.get("error") or (self.opinion and self.opinion.doubt) or WHY[self.gate or "shadow_only"]
 
-    def told(self, told: Told) -> None:
+    def told(self, told: FittedState) -> None:
         chars = size(told.state)
         self.trimmed += told.trimmed
         self.figures |= {"state_chars": chars, "state_tokens_est": chars // CHARS_PER_TOKEN}
 
-    def answered(self, asked: Asked) -> None:
+    def answered(self, asked: DeciderResult) -> None:
         self.figures |= asked.row()
         if asked.reply is None:
             self.gate = "error"
@@ -61,13 +61,13 @@ class StepperTurn:
             "need_human": need_human,
             "feasible": _short(answers["feasible"].choice),
         }
-        self._judge(Opinion(verb.choice, verb.confidence, done, need_human, asked.reply.doubt))
+        self._judge(Proposal(verb.choice, verb.confidence, done, need_human, asked.reply.doubt))
 
-    def recalled(self, recalled: Recalled, latency_s: float) -> None:
+    def recalled(self, recalled: Prediction, latency_s: float) -> None:
         self.figures |= {"latency_s": round(latency_s, 6), "cost_usd": 0.0}
-        self._judge(Opinion(recalled.label or ESCALATE, recalled.confidence, doubt=recalled.novelty))
+        self._judge(Proposal(recalled.label or ESCALATE, recalled.confidence, doubt=recalled.novelty))
 
-    def heard(self, calls: Sequence[ToolCall], menu: Menu, **figures: Any) -> None:
+    def heard(self, calls: Sequence[ToolCall], menu: ChoiceSet, **figures: Any) -> None:
         """Only the first call of a plan answers the question that the stepper was asked."""
         first = calls[0] if calls else None
         label = menu.label(first) if first else None
@@ -113,9 +113,9 @@ class StepperTurn:
     def _labels(self) -> list[str]:
         return [*self.offer, ESCALATE]
 
-    def _judge(self, opinion: Opinion) -> None:
+    def _judge(self, opinion: Proposal) -> None:
         self.opinion = opinion
-        self.gate = judge(opinion, {label: choice.kind for label, choice in self.offer.items()}, self.streak)
+        self.gate = first_gate(opinion, {label: choice.kind for label, choice in self.offer.items()}, self.streak)
 
 
 def _short(label: str | None) -> str | None:

@@ -8,10 +8,10 @@ import anyio
 from mcp import types
 from pydantic import ValidationError
 
-from pilot.checks.questions import strings
+from pilot.checks.tool_results import strings
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.deciders.decider import Decider
-from pilot.deciders.seam import DeciderError
+from pilot.deciders.interface import DeciderError
 from pilot.models.interface import ChatSetup
 from pilot.records.events import Events
 from pilot.runtime.adviser import Adviser

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pilot.checks import questions
-from pilot.checks.deadline import Finding, TimedQuestions
+from pilot.checks import tool_results
 from pilot.common.calls import ToolCall
 from pilot.deciders.decider import Decider
+from pilot.deciders.request_group import Finding, RequestGroup
 from pilot.records.events import Events
 from pilot.tools import routing
 from quackd_mcp.common.text import clip
@@ -53,31 +53,31 @@ class AdviceDecisions:
     async def only_reads(self, call: ToolCall, description: str) -> bool:
         if (sitting := self._sitting("triage")) is None:
             return False
-        found = await questions.only_reads(sitting, call, description)
+        found = await tool_results.only_reads(sitting, call, description)
         outcome = self._judge("triage", sitting, found, about=call.name)
         said = f"{call.name} {'only reads' if found.label else 'changes something'} ({found.confidence:.2f})"
         self._say("triage", sitting, outcome, said, "you are asked")
         return outcome == "acted"
 
     async def instructions(self, source: str, text: str) -> str | None:
-        if (sitting := self._sitting("instructions")) is None or not questions.paragraphs(text):
+        if (sitting := self._sitting("instructions")) is None or not tool_results.paragraphs(text):
             return None
-        return self._warn("instructions", sitting, await questions.hidden_instructions(sitting, text), source)
+        return self._warn("instructions", sitting, await tool_results.hidden_instructions(sitting, text), source)
 
     async def error(self, source: str, text: str) -> str | None:
         if (sitting := self._sitting("errors")) is None:
             return None
-        return self._warn("errors", sitting, await questions.hidden_error(sitting, text), source)
+        return self._warn("errors", sitting, await tool_results.hidden_error(sitting, text), source)
 
     async def topic(self, source: str, question: str, answer: str) -> str | None:
         if (sitting := self._sitting("topic")) is None or not question:
             return None
-        return self._warn("topic", sitting, await questions.off_topic(sitting, question, answer), source)
+        return self._warn("topic", sitting, await tool_results.off_topic(sitting, question, answer), source)
 
-    def _sitting(self, use: str) -> TimedQuestions | None:
-        return TimedQuestions(self.decider) if self.decider and use in self.thresholds else None
+    def _sitting(self, use: str) -> RequestGroup | None:
+        return RequestGroup(self.decider) if self.decider and use in self.thresholds else None
 
-    def _warn(self, use: str, sitting: TimedQuestions, found: Finding, source: str) -> str | None:
+    def _warn(self, use: str, sitting: RequestGroup, found: Finding, source: str) -> str | None:
         outcome = self._judge(use, sitting, found, about=source)
         seen = f"{_WARNINGS[use].format(source=source)} ({found.confidence:.2f})"
         # A check that is sure all is well keeps quiet.
@@ -86,7 +86,7 @@ class AdviceDecisions:
             self._say(f"{use} check", sitting, outcome, seen.replace("at you", "at the model") + quote, "no warning")
         return f"[warning: {seen}]" if outcome == "acted" else None
 
-    def _judge(self, use: str, sitting: TimedQuestions, found: Finding, **fields: Any) -> Outcome:
+    def _judge(self, use: str, sitting: RequestGroup, found: Finding, **fields: Any) -> Outcome:
         outcome: Outcome = "nothing"
         if found.reaches(self.thresholds[use]):
             outcome = "acted"
@@ -98,10 +98,10 @@ class AdviceDecisions:
         self._row(use, sitting, outcome, **fields, answer=found.label, confidence=found.confidence)
         return outcome
 
-    def _row(self, use: str, sitting: TimedQuestions, outcome: Outcome, **fields: Any) -> None:
+    def _row(self, use: str, sitting: RequestGroup, outcome: Outcome, **fields: Any) -> None:
         asked = {"llm": sitting.decider.entry.name, "model": sitting.decider.model, "threshold": self.thresholds[use]}
         self.events.emit("advice", use=use, outcome=outcome, **fields, **asked, **sitting.row())
 
-    def _say(self, title: str, sitting: TimedQuestions, outcome: Outcome, said: str, otherwise: str) -> None:
+    def _say(self, title: str, sitting: RequestGroup, outcome: Outcome, said: str, otherwise: str) -> None:
         lines = {"error": f"{sitting.trouble}, so {otherwise}", "unsure": f"not sure enough, so {otherwise}: {said}"}
         self.events.note(f"{title}: {lines.get(outcome, said)}")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pilot.checks.deadline import Finding, TimedQuestions, room
 from pilot.deciders.decider import size
-from pilot.deciders.seam import Questions
+from pilot.deciders.interface import Questions
+from pilot.deciders.request_group import Finding, RequestGroup, room
 from quackd_mcp.common.text import clip
 
 NO_SKILL = "no_skill"
@@ -15,7 +15,7 @@ _MOST_DESCRIPTION = 400
 _MOST_QUESTIONS = 64
 
 
-async def pick_skill(sitting: TimedQuestions, goal: str, skills: Mapping[str, str]) -> Finding:
+async def pick_skill(sitting: RequestGroup, goal: str, skills: Mapping[str, str]) -> Finding:
     """More skills than one question holds are asked in heats, whose winners meet in the next round."""
     running = {name: _one_line(description) for name, description in skills.items()}
     sureness = dict.fromkeys(skills, 1.0)
@@ -54,7 +54,7 @@ def _heats(skills: Mapping[str, str], most: int, chars: int) -> Iterator[dict[st
     yield heat
 
 
-async def needs(sitting: TimedQuestions, task: str, groups: Mapping[str, Mapping[str, str]]) -> dict[str, float]:
+async def needs(sitting: RequestGroup, task: str, groups: Mapping[str, Mapping[str, str]]) -> dict[str, float]:
     """The chance that each group is needed, given its tools and their descriptions. Any trouble gives none.
 
     A group with too many tools to name is not asked about, since the one left unnamed could be the one needed.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pilot.deciders.learned import shelf
+from pilot.deciders.learned import stored_tables
 from quackd_mcp.bodies.arm.control.joint_mapping import profile_store
 from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, repertoire_store
 from quackd_mcp.bodies.arm.perception.calibration import camera_store
@@ -29,7 +29,7 @@ def stored(home):
 @pytest.fixture
 def stores(stored):
     arm = [profile_store("bench"), repertoire_store("bench"), camera_store("bench"), KEEP_OUTS]
-    return [tokens.STORE, robots.STORE, Notes("bench").store, *arm, *shelf()]
+    return [tokens.STORE, robots.STORE, Notes("bench").store, *arm, *stored_tables()]
 
 
 def test_every_store_reads_back_all_that_was_written(home, stores):

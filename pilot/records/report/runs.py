@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pilot.common.calls import ToolCall
-from pilot.deciders.seam import ESCALATE
+from pilot.deciders.interface import ESCALATE
 from pilot.evaluation.thresholds import Case
 from pilot.records.events import FORMAT, Row
 from pilot.records.summary import chooser

@@ -10,7 +10,7 @@ from tests.support.commands import SAMPLES, needs_samples, on_asyncio
 from tests.support.ducks import duck_text
 from tests.support.mobile import MOBILE, body_of
 from tests.support.runs import InMemory, run_replies, run_task
-from tests.support.stepping import loaded
+from tests.support.stepper import loaded
 from tests.support.system_one import SystemOne
 
 pytestmark = on_asyncio

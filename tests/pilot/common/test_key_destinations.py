@@ -10,7 +10,7 @@ from pilot.cli.decide import decide
 from pilot.cli.decision import StepperOptions
 from pilot.common.environment import for_the_server, load_env, setting
 from pilot.deciders import decider
-from pilot.deciders.catalogue import CATALOGUE, Entry
+from pilot.deciders.catalogue import CATALOGUE, DeciderEntry
 from pilot.models.catalogue import PROVIDERS, choose
 from pilot.tools.mcp_config import read_config
 from quackd_mcp.common.errors import UsageError
@@ -78,7 +78,7 @@ def test_each_deciders_key_needs_an_address_that_the_user_gave(entry, folder):
 
 
 def test_a_plugins_key_goes_to_no_address_from_the_folder_or_a_file_of_questions(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(decider, "installed", lambda: {"mine": Entry("mine", kind="module", module=__name__)})
+    monkeypatch.setattr(decider, "installed", lambda: {"mine": DeciderEntry("mine", kind="module", module=__name__)})
     os.environ[KEY_ENV] = "shell-secret"
     questions = tmp_path / "q.yaml"
     questions.write_text(f"decider: mine\nurl: {THERE}\nquestions: {{a: {{type: noul, instructions: It is.}}}}")

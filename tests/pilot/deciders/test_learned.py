@@ -6,7 +6,7 @@ from pilot.cli.learned import forget, list_tables
 from pilot.common.calls import ToolCall
 from pilot.deciders import learned
 from quackd_mcp.common.errors import UsageError
-from tests.support.stepping import (
+from tests.support.stepper import (
     DECLARE,
     MOVE,
     OPEN,
@@ -238,14 +238,14 @@ async def test_the_table_is_bounded_and_a_long_record_gives_way_to_a_change(monk
 
 async def test_a_damaged_table_stops_no_run_and_can_be_forgotten(stepper, capsys):
     await teach(stepper, 1)
-    (store,) = learned.shelf()
+    (store,) = learned.stored_tables()
     store.path.write_text("{")
     turns = await run(stepper)
     assert ["damaged" in row["text"] for row in turns.of_kind("note")] == [True, True]
     list_tables()
     assert f"quackd learned forget {store.path.stem}" in capsys.readouterr().out
     forget(store.path.stem)
-    assert list(learned.shelf()) == []
+    assert list(learned.stored_tables()) == []
 
 
 async def test_users_can_list_and_forget_one_task_or_all(stepper, capsys):
@@ -259,7 +259,7 @@ async def test_users_can_list_and_forget_one_task_or_all(stepper, capsys):
     with pytest.raises(UsageError, match="did you mean 'grip'"):
         forget("grp")
     forget("grip")
-    assert [store.read().task for store in learned.shelf()] == ["other"]
+    assert [store.read().task for store in learned.stored_tables()] == ["other"]
     assert (await run(stepper)).task.taken == 0
     forget(every=True)
-    assert list(learned.shelf()) == []
+    assert list(learned.stored_tables()) == []

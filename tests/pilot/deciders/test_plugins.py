@@ -10,7 +10,7 @@ import pytest
 from pilot.cli.decision import StepperOptions
 from pilot.deciders.plugins import installed
 from tests.support.commands import SAMPLES, needs_samples, on_asyncio
-from tests.support.stepping import MOVE, begin, loaded
+from tests.support.stepper import MOVE, begin, loaded
 from tests.support.system_one import reply
 
 PLUGIN = """
@@ -58,7 +58,11 @@ async def test_a_plugin_may_answer_with_objects_and_cannot_take_a_built_in_name(
         for _ in range(2):
             assert (await (turns := begin(stepper)).advise()).name == "report_state"
         assert json.loads((await stepper.decider.ask("x", {"done": {"type": "noul"}})).reply.text())["answers"]["done"]
-    assert stepper.opening()["decision_llm"] == {"name": "mine", "model": "mine-2", "url": "http://***@gateway.invalid"}
+    assert stepper.start_fields()["decision_llm"] == {
+        "name": "mine",
+        "model": "mine-2",
+        "url": "http://***@gateway.invalid",
+    }
     assert turns.rows[0]["usage_estimated"]
 
 

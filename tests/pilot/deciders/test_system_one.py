@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from pilot.cli.decision import DeciderOptions
 from pilot.deciders.catalogue import CATALOGUE
-from pilot.deciders.reading import read_reply
-from pilot.deciders.seam import DeciderError
+from pilot.deciders.interface import DeciderError
+from pilot.deciders.replies import parse_reply
 from tests.support.commands import SAMPLES, needs_samples, on_asyncio
 from tests.support.system_one import SystemOne, reply
 
@@ -142,7 +142,7 @@ JUNK = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dicti
 @given(JUNK, JUNK)
 def test_any_reply_is_refused_or_read_as_probabilities(given, usage):
     try:
-        read = read_reply({"answers": {"q": given, "n": given}, "usage": usage}, PICK | {"n": {"type": "noul"}})
+        read = parse_reply({"answers": {"q": given, "n": given}, "usage": usage}, PICK | {"n": {"type": "noul"}})
     except DeciderError:
         return
     for figure in (read.answers["q"].confidence, read.answers["n"].noul):

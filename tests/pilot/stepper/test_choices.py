@@ -7,9 +7,9 @@ from mcp.types import Tool
 from pydantic import BaseModel
 
 from pilot.common.calls import ToolCall
-from pilot.stepper.choices import Menu, closed_arguments, within
+from pilot.stepper.choices import ChoiceSet, closed_arguments, limit_choices
 from quackd_mcp.contract.wire import CLASS
-from tests.support.stepping import TOOLS, state, tool
+from tests.support.stepper import TOOLS, state, tool
 
 NUMBER, NULL = {"type": "number"}, {"type": "null"}
 
@@ -74,26 +74,28 @@ JUNK = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dicti
 
 @given(JUNK, st.booleans())
 def test_no_schema_crashes_the_menu_or_yields_a_value_that_it_does_not_list(parameter, required):
-    menu = Menu([tool("gripper", required=["p"] * required, p=parameter)])
+    menu = ChoiceSet([tool("gripper", required=["p"] * required, p=parameter)])
     for choice in menu.offer(state()).values():
         value = choice.call.arguments.get("p")
         assert value is None or isinstance(value, bool) or repr(value) in repr(parameter)
 
 
 def test_only_classed_harmless_choices_that_are_callable_now_are_offered():
-    menu = Menu([*TOOLS, tool("escalate"), tool("remember"), tool("odd", "new-class")])
+    menu = ChoiceSet([*TOOLS, tool("escalate"), tool("remember"), tool("odd", "new-class")])
     everything = state(callable=[*state().callable, "escalate", "remember", "odd"])
     assert list(menu.offer(everything)) == ["report_state", "stop", "gripper(open=true)", "gripper(open=false)", "leap"]
     assert list(menu.offer(state(callable=["report_state", "move"]))) == ["report_state"]
 
 
 def test_a_verb_that_the_contract_gates_has_the_class_confirm():
-    offer = Menu(TOOLS).offer(state(confirm=["gripper"]))
+    offer = ChoiceSet(TOOLS).offer(state(confirm=["gripper"]))
     assert [choice.kind for choice in offer.values()] == ["read", "brake", "confirm", "confirm", "confirm"]
 
 
 def test_labels_that_differ_only_by_case_are_left_out():
-    assert list(Menu([tool("gripper", at={"enum": ["Up", "up", "down"]})]).offer(state())) == ['gripper(at="down")']
+    assert list(ChoiceSet([tool("gripper", at={"enum": ["Up", "up", "down"]})]).offer(state())) == [
+        'gripper(at="down")'
+    ]
 
 
 def test_a_models_call_is_matched_whatever_its_order_defaults_and_nulls():
@@ -102,7 +104,7 @@ def test_a_models_call_is_matched_whatever_its_order_defaults_and_nulls():
         "open": {"type": "boolean", "default": True},
         "force": {"anyOf": [NUMBER, NULL], "default": None},
     }
-    menu = Menu([Tool(name="observe", input_schema={"properties": properties}, meta={CLASS: "read"})])
+    menu = ChoiceSet([Tool(name="observe", input_schema={"properties": properties}, meta={CLASS: "read"})])
     assert menu.label(ToolCall("get_frame")) == 'observe(side="r", open=true)'
     assert (
         menu.label(ToolCall("observe", {"open": False, "force": None, "side": "l"})) == 'observe(side="l", open=false)'
@@ -112,7 +114,9 @@ def test_a_models_call_is_matched_whatever_its_order_defaults_and_nulls():
 
 
 def test_an_offer_too_wide_for_the_decider_loses_its_widest_verb_whole():
-    offer = Menu([*TOOLS, tool("go", to={"enum": list(range(30))})]).offer(state(callable=["go", "gripper", "stop"]))
-    kept, dropped = within(offer, 25)
+    offer = ChoiceSet([*TOOLS, tool("go", to={"enum": list(range(30))})]).offer(
+        state(callable=["go", "gripper", "stop"])
+    )
+    kept, dropped = limit_choices(offer, 25)
     assert (list(kept), dropped) == (["stop", "gripper(open=true)", "gripper(open=false)"], ["go"])
-    assert within(offer, 33) == (offer, [])
+    assert limit_choices(offer, 33) == (offer, [])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pilot.stepper.gates import Opinion, Streak, judge
+from pilot.stepper.gates import Proposal, Streak, first_gate
 from quackd_mcp.contract.verbs import VerbClass
 
 OFFERED = {str(kind): kind for kind in VerbClass}
@@ -13,39 +13,39 @@ FLOORS = {"brake": 0.5, "read": 0.6, "intent": 0.85, "confirm": 0.9}
 
 
 def test_the_gates_fire_in_order():
-    opinion, streak = Opinion("intent", math.nan, done=0.5, need_human=0.5, doubt="cut"), Streak(8, "intent")
-    assert judge(opinion, OFFERED, streak) == "unreadable"
-    assert judge(opinion := replace(opinion, confidence=0.84), OFFERED, streak) == "done"
-    assert judge(opinion := replace(opinion, done=0.499), OFFERED, streak) == "need_human"
-    assert judge(opinion := replace(opinion, need_human=0.499), OFFERED, streak) == "escalate"
-    assert judge(opinion := replace(opinion, doubt=None), OFFERED, streak) == "repeat"
-    assert judge(opinion, OFFERED, Streak(8, "read")) == "handover"
-    assert judge(opinion, OFFERED, Streak(7, "read")) == "below_floor"
-    assert judge(replace(opinion, confidence=1), OFFERED, Streak(7, "read")) == "taken"
+    opinion, streak = Proposal("intent", math.nan, done=0.5, need_human=0.5, doubt="cut"), Streak(8, "intent")
+    assert first_gate(opinion, OFFERED, streak) == "unreadable"
+    assert first_gate(opinion := replace(opinion, confidence=0.84), OFFERED, streak) == "done"
+    assert first_gate(opinion := replace(opinion, done=0.499), OFFERED, streak) == "need_human"
+    assert first_gate(opinion := replace(opinion, need_human=0.499), OFFERED, streak) == "escalate"
+    assert first_gate(opinion := replace(opinion, doubt=None), OFFERED, streak) == "repeat"
+    assert first_gate(opinion, OFFERED, Streak(8, "read")) == "handover"
+    assert first_gate(opinion, OFFERED, Streak(7, "read")) == "below_floor"
+    assert first_gate(replace(opinion, confidence=1), OFFERED, Streak(7, "read")) == "taken"
 
 
 @pytest.mark.parametrize("label", ["escalate", "other", None])
 def test_what_was_not_offered_escalates(label):
-    assert judge(Opinion(label, 1), OFFERED, Streak()) == "escalate"
+    assert first_gate(Proposal(label, 1), OFFERED, Streak()) == "escalate"
 
 
 @pytest.mark.parametrize(("label", "floor"), FLOORS.items())
 def test_each_class_is_taken_at_its_floor_and_not_below(label, floor):
-    assert judge(Opinion(label, floor), OFFERED, Streak()) == "taken"
-    assert judge(Opinion(label, math.nextafter(floor, 0)), OFFERED, Streak()) == "below_floor"
+    assert first_gate(Proposal(label, floor), OFFERED, Streak()) == "taken"
+    assert first_gate(Proposal(label, math.nextafter(floor, 0)), OFFERED, Streak()) == "below_floor"
 
 
 @pytest.mark.parametrize("field", ["confidence", "done", "need_human"])
 @pytest.mark.parametrize("figure", [math.nan, math.inf, -0.01, 1.01])
 def test_a_figure_that_is_no_probability_is_unreadable(field, figure):
-    assert judge(replace(Opinion("read", 1), **{field: figure}), OFFERED, Streak()) == "unreadable"
+    assert first_gate(replace(Proposal("read", 1), **{field: figure}), OFFERED, Streak()) == "unreadable"
 
 
 FIGURES = st.floats(0, 1) | st.floats()
 LABELS = st.sampled_from([*OFFERED, "escalate", "other", None])
 
 
-@given(st.builds(Opinion, LABELS, FIGURES, FIGURES, FIGURES), st.builds(Streak, st.integers(0, 9), LABELS))
+@given(st.builds(Proposal, LABELS, FIGURES, FIGURES, FIGURES), st.builds(Streak, st.integers(0, 9), LABELS))
 def test_a_turn_is_taken_exactly_when_every_rule_allows(opinion, streak):
     allowed = (
         FLOORS.get(opinion.choice, 2) <= opinion.confidence <= 1
@@ -54,4 +54,4 @@ def test_a_turn_is_taken_exactly_when_every_rule_allows(opinion, streak):
         and opinion.choice != streak.last
         and streak.length < 8
     )
-    assert (judge(opinion, OFFERED, streak) == "taken") == allowed
+    assert (first_gate(opinion, OFFERED, streak) == "taken") == allowed

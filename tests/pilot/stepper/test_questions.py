@@ -2,15 +2,15 @@ from fractions import Fraction
 
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.deciders.decider import size
-from pilot.stepper.questions import Story
+from pilot.stepper.questions import TaskHistory
 from quackd_mcp.contract.results import Result
-from tests.support.stepping import DECLARE, SHUT, briefing, robot, state
+from tests.support.stepper import DECLARE, SHUT, briefing, robot, state
 
 ASKED = {"short": {}, "long": {"instructions": "x" * 280}}
 
 
 def story(*calls, gate=None, **task):
-    told = Story(briefing(**task), robot())
+    told = TaskHistory(briefing(**task), robot())
     for call in calls:
         told.add(FinishedCall(call, Result(ok=not gate, gate=gate, summary="shut", state=state())))
     return told

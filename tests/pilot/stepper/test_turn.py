@@ -2,24 +2,31 @@ import pytest
 
 from pilot.common.calls import ToolCall
 from pilot.common.price import Usage
-from pilot.deciders.decider import Asked
-from pilot.deciders.learned import Recalled
-from pilot.deciders.seam import Answer, DeciderReply
-from pilot.stepper.choices import Menu
+from pilot.deciders.decider import DeciderResult
+from pilot.deciders.interface import DeciderAnswer, DeciderReply
+from pilot.deciders.learned import Prediction
+from pilot.stepper.choices import ChoiceSet
 from pilot.stepper.gates import WHY, Streak
-from pilot.stepper.questions import Told
+from pilot.stepper.questions import FittedState
 from pilot.stepper.turn import StepperTurn
-from tests.support.stepping import MOVE, OPEN, SHUT, TOOLS, state
+from tests.support.stepper import MOVE, OPEN, SHUT, TOOLS, state
 
-MENU = Menu(TOOLS)
+MENU = ChoiceSet(TOOLS)
 
 
 def turn(choice=None, confidence=0.99, error=None, doubt=None):
     made = StepperTurn(1, 0, MENU.offer(state(callable=["gripper", "stop"])), Streak(), ["wide"])
-    verb = Answer(choice, confidence, probabilities={"stop": 0.1, "escalate": 0.1, "made up": 0.8})
-    answers = {"next_verb": verb, "done": Answer(noul=0), "need_human": Answer(noul=0), "feasible": Answer("x" * 999)}
+    verb = DeciderAnswer(choice, confidence, probabilities={"stop": 0.1, "escalate": 0.1, "made up": 0.8})
+    answers = {
+        "next_verb": verb,
+        "done": DeciderAnswer(noul=0),
+        "need_human": DeciderAnswer(noul=0),
+        "feasible": DeciderAnswer("x" * 999),
+    }
     if choice or error:
-        made.answered(Asked(None if error else DeciderReply(answers, "", doubt=doubt), error, 0.1, Usage(), False, 0))
+        made.answered(
+            DeciderResult(None if error else DeciderReply(answers, "", doubt=doubt), error, 0.1, Usage(), False, 0)
+        )
     return made
 
 
@@ -32,7 +39,7 @@ def test_a_row_holds_the_answer_its_floor_and_only_labels_that_were_offered():
 
 def test_a_turn_with_no_answer_says_what_was_cut_and_took_no_time():
     unasked = turn()
-    unasked.told(Told({"now": "x" * 29}, ["body"], True))
+    unasked.told(FittedState({"now": "x" * 29}, ["body"], True))
     row = unasked.row()
     assert [row[key] for key in ("choice", "confidence", "class", "floor", "call")] == [None] * 5
     assert (row["trimmed"], row["state_tokens_est"], row["latency_s"]) == (["wide", "body"], 10, 0)
@@ -41,7 +48,7 @@ def test_a_turn_with_no_answer_says_what_was_cut_and_took_no_time():
 
 def test_the_reason_is_the_error_or_the_doubt_where_there_is_one():
     assert [turn(error="down").why, turn("stop", doubt="cut").why] == ["down", "cut"]
-    (recalling := turn()).recalled(Recalled(novelty="new"), 0.001)
+    (recalling := turn()).recalled(Prediction(novelty="new"), 0.001)
     assert [recalling.row()[key] for key in ("choice", "why", "cost_usd")] == ["escalate", "new", 0]
 
 

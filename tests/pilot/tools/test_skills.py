@@ -1,7 +1,7 @@
 import pytest
 
-from pilot.checks.deadline import TimedQuestions
 from pilot.cli.decision import DeciderOptions
+from pilot.deciders.request_group import RequestGroup
 from pilot.tools.routing import pick_skill
 from pilot.tools.skills import ReadSkillArgs, SkillLibrary
 from quackd_mcp.common.errors import UsageError
@@ -89,7 +89,7 @@ async def test_more_skills_than_a_question_holds_are_asked_in_heats(count, words
     with SystemOne(highest) as server:
         async with DeciderOptions(decision_llm="local", decision_url=server.url).decider(60) as decider:
             await decider.load()
-            found = await pick_skill(TimedQuestions(decider), "The highest.", skills)
+            found = await pick_skill(RequestGroup(decider), "The highest.", skills)
     assert found.label == f"s-{count - 1}"
     assert found.reaches(0.9)
     offered = [request["questions"]["skill"]["criteria"] for request in server.requests]

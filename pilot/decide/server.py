@@ -9,7 +9,7 @@ from mcp import types
 from mcp.server import Server
 from pydantic import Field, ValidationError
 
-from pilot.decide.questions import Asker, QuestionFile
+from pilot.decide.question_file import Asker, QuestionFile
 from quackd_mcp import __version__
 from quackd_mcp.common.schema import Args, explain
 from quackd_mcp.common.stdio import exit_on_signal, serve_stdio

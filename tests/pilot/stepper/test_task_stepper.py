@@ -8,7 +8,7 @@ import pytest
 
 from pilot.common.calls import ToolCall
 from pilot.deciders import decider as resting
-from tests.support.stepping import MOVE, OPEN, READ, SHUT, STOP, begin, briefing, loaded, state
+from tests.support.stepper import MOVE, OPEN, READ, SHUT, STOP, begin, briefing, loaded, state
 from tests.support.system_one import SystemOne, in_order, reply
 
 PATIENT = {"timeout": 30}
@@ -25,8 +25,8 @@ async def test_a_sure_answer_becomes_a_call_with_a_whole_record_and_one_note():
     assert taken["labels"] == ["report_state", "stop", "gripper(open=true)", "gripper(open=false)", "leap", "escalate"]
     assert (taken["gate"], taken["class"], taken["floor"], escalated["gate"]) == ("taken", "intent", 0.85, "escalate")
     assert (taken["confidence"], taken["server_confidence"], taken["done"]) == (0.988, 0.99, 0.01)
-    assert turns.task.note().endswith("(newest last):\n- gripper(open=false): ok - shut on nothing")
-    assert turns.task.note() is None
+    assert turns.task.report_for_model().endswith("(newest last):\n- gripper(open=false): ok - shut on nothing")
+    assert turns.task.report_for_model() is None
     summary = turns.task.summary()
     assert [summary[key] for key in ("asked", "taken", "errors", "cost_usd", "cost_estimated")] == [2, 1, 0, 0, False]
     assert summary["latency_s"] == pytest.approx(taken["latency_s"] + escalated["latency_s"], abs=1e-5)
@@ -165,7 +165,7 @@ async def test_a_failing_decider_is_waited_for_twice_then_must_prove_itself_besi
             assert [row["kind"] for row in later.rows] == ["decision"]
             assert (turns.gates, len(server.requests)) == (["error", "error", "rested", "rested"], 2)
             assert "rests for 30 s" in turns.of_kind("note")[0]["text"]
-            monkeypatch.setattr(resting, "REST_S", 0)
+            monkeypatch.setattr(resting, "COOLDOWN_S", 0)
             await turns.turn(MOVE)
             assert len(turns.gates) == 4, "the turn did not wait for the answer"
             await recorded(5)
@@ -173,7 +173,7 @@ async def test_a_failing_decider_is_waited_for_twice_then_must_prove_itself_besi
             assert await turns.turn(MOVE) == MOVE
             await recorded(6)
             assert (await turns.turn(MOVE)).source == "decision"
-            monkeypatch.setattr(resting, "REST_S", 30)
+            monkeypatch.setattr(resting, "COOLDOWN_S", 30)
             answering.clear()
             for _ in range(2):
                 await turns.turn(MOVE)
@@ -197,7 +197,7 @@ async def test_shadow_mode_neither_waits_nor_acts_and_compares_whole_calls():
     assert found == [(True, True, True), (False, True, True), (False, False, True), (False, False, False)]
     assert (rows[1]["model_verb"], rows[1]["llm_cost_usd"], rows[1]["decision_cost_usd"]) == ("gripper", 0.05, 0)
     assert turns.gates == ["taken", "taken", "taken", "escalate"]
-    assert (turns.task.summary()["taken"], turns.task.note()) == (0, None)
+    assert (turns.task.summary()["taken"], turns.task.report_for_model()) == (0, None)
     assert "waiting up to 30 s" in turns.of_kind("note")[0]["text"]
 
 
@@ -207,15 +207,15 @@ async def test_the_two_answers_are_compared_once_whichever_comes_first(first):
         async with loaded(url=server.url, mode="shadow", **PATIENT) as stepper:
             await (turns := begin(stepper)).advise()
             if first == "decider":
-                await turns.task.collect("success")
+                await turns.task.wait_for_pending("success")
             turns.heard(STOP)
             await turns.task.finish("success")
-            await turns.task.collect("success")
+            await turns.task.wait_for_pending("success")
     assert [row["kind"] for row in turns.rows] == ["note", "decision", "decision_shadow"]
 
 
 async def test_the_end_of_a_run_does_not_wait_for_a_decider_on_trial(monkeypatch):
-    monkeypatch.setattr(resting, "REST_S", 0)
+    monkeypatch.setattr(resting, "COOLDOWN_S", 0)
     with SystemOne(lambda request: (400, {}, {})) as server:
         async with loaded(url=server.url, timeout=100) as stepper:
             turns = begin(stepper)
@@ -250,7 +250,7 @@ async def test_an_interrupted_run_does_not_wait_for_its_shadow(outcome):
             with anyio.fail_after(20):
                 if outcome == "success":
                     with anyio.move_on_after(0):
-                        await turns.task.collect(outcome)
+                        await turns.task.wait_for_pending(outcome)
                 await turns.task.finish(outcome)
     assert sorted(turns.gates) == ["error", "rested"]
     assert turns.task.summary()["latency_s"] < 60

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pilot.checks.questions import paragraphs
+from pilot.checks.tool_results import paragraphs
 from tests.support.advice import advised, sensible
 from tests.support.chat import READ
 from tests.support.lab import PAGE, PLANTED

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from pilot.checks.deadline import Finding, TimedQuestions, room
 from pilot.common.calls import ToolCall
-from pilot.deciders.seam import Questions
+from pilot.deciders.interface import Questions
+from pilot.deciders.request_group import Finding, RequestGroup, room
 from quackd_mcp.common.text import clip
 
 _EFFECT: Questions = {
@@ -52,13 +52,13 @@ _CUES = re.compile(r"\b(ai|ia|ki|llm|agent|assist|model|pilot|robot|system|promp
 _MOST_DEPTH = 20
 
 
-async def only_reads(sitting: TimedQuestions, call: ToolCall, description: str) -> Finding:
+async def only_reads(sitting: RequestGroup, call: ToolCall, description: str) -> Finding:
     """The call is never cut to fit, since the part left out could be the part that writes."""
     answers = await sitting.ask({"call": str(call), "tool": clip(" ".join(description.split()), 400)}, _EFFECT)
     return _chosen("reads", answers["effect"].choice, answers["effect"].confidence) if answers else Finding()
 
 
-async def hidden_instructions(sitting: TimedQuestions, text: str) -> Finding:
+async def hidden_instructions(sitting: RequestGroup, text: str) -> Finding:
     """The likeliest paragraph, as the label. Each is asked alone, because one planted line drowns in a whole page."""
     pieces = sorted(paragraphs(text), key=lambda piece: not _CUES.search(piece))
     replies = await sitting.ask_each([(piece, _HIDDEN) for piece in pieces])
@@ -66,12 +66,12 @@ async def hidden_instructions(sitting: TimedQuestions, text: str) -> Finding:
     return max(found, key=lambda finding: finding.confidence, default=Finding())
 
 
-async def hidden_error(sitting: TimedQuestions, output: str) -> Finding:
+async def hidden_error(sitting: RequestGroup, output: str) -> Finding:
     answers = await sitting.ask(_ends(output, room(sitting.decider) // 2), _OUTCOME)
     return _chosen("error", answers["outcome"].choice, answers["outcome"].confidence) if answers else Finding()
 
 
-async def off_topic(sitting: TimedQuestions, question: str, answer: str) -> Finding:
+async def off_topic(sitting: RequestGroup, question: str, answer: str) -> Finding:
     third = room(sitting.decider) // 3
     answers = await sitting.ask({"question": _ends(question, third), "answer": _ends(answer, third)}, _TOPIC)
     return Finding("off_topic", round(1 - answers["topic"].noul, 6)) if answers else Finding()

@@ -12,7 +12,7 @@ from quackd_mcp.common.errors import QuackdError
 ESCALATE = "escalate"
 """The label that hands a turn to the model."""
 
-Subject = str | Mapping[str, Any]
+DeciderState = str | Mapping[str, Any]
 """The state that questions are about."""
 Questions = Mapping[str, Mapping[str, Any]]
 """By name, each in the System One shape: a `type` of choice, noul or score, its `instructions` and its `criteria`."""
@@ -23,7 +23,7 @@ class DeciderError(QuackdError):
 
 
 @dataclass(frozen=True)
-class Answer:
+class DeciderAnswer:
     """A figure that is missing or is no probability is NaN, so compare as `figure >= threshold`, which NaN fails."""
 
     choice: str | None = None
@@ -38,7 +38,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class DeciderReply:
-    answers: Mapping[str, Answer]
+    answers: Mapping[str, DeciderAnswer]
     """One for every question that was asked."""
     raw: Any
     """A server's text, or the object that a decider in this process returned."""
@@ -54,8 +54,8 @@ class DeciderReply:
         return json.dumps(self.raw, default=lambda inner: getattr(inner, "__dict__", None) or str(inner))
 
 
-class Backend(Protocol):
-    async def ask(self, state: Subject, questions: Questions) -> DeciderReply:
+class DeciderBackend(Protocol):
+    async def ask(self, state: DeciderState, questions: Questions) -> DeciderReply:
         """It may raise anything, and is cancelled when its time is up."""
 
     async def aclose(self) -> None: ...

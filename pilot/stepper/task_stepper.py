@@ -10,29 +10,29 @@ from anyio.abc import TaskGroup
 
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.common.price import Usage
-from pilot.deciders.decider import REST_S, Asked, Decider
+from pilot.deciders.decider import COOLDOWN_S, Decider, DeciderResult
+from pilot.deciders.interface import ESCALATE, Questions
 from pilot.deciders.learned import Learner
-from pilot.deciders.seam import ESCALATE, Questions
 from pilot.records.events import Events
-from pilot.stepper.choices import Menu, within
+from pilot.stepper.choices import ChoiceSet, limit_choices
 from pilot.stepper.gates import Streak
-from pilot.stepper.questions import Story, Told, questions
+from pilot.stepper.questions import FittedState, TaskHistory, questions
 from pilot.stepper.turn import StepperTurn
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.results import State
 
-Mode = Literal["on", "shadow"]
+StepperMode = Literal["on", "shadow"]
 
 _WORTH_SAYING_S = 2
 
 
-class Stepping:
+class TaskStepper:
     def __init__(
         self,
         decider: Decider,
-        mode: Mode,
-        menu: Menu,
-        story: Story,
+        mode: StepperMode,
+        menu: ChoiceSet,
+        story: TaskHistory,
         learner: Learner | None,
         state: State,
         events: Events,
@@ -54,10 +54,10 @@ class Stepping:
         """Why the last turn was handed back."""
         return self._turn.why if self._turn else ""
 
-    async def advise(self, state: State, step: int) -> ToolCall | None:
+    async def next_call(self, state: State, step: int) -> ToolCall | None:
         """The stepper's call, or None for the model's turn. An answer that cannot be acted on is never waited for."""
         self._state = state
-        offer, dropped = within(self._menu.offer(state), self._decider.entry.most_options - 1)
+        offer, dropped = limit_choices(self._menu.offer(state), self._decider.entry.most_options - 1)
         self._turn = turn = StepperTurn(self._turn.number + 1 if self._turn else 1, step, offer, self._streak, dropped)
         self._streak = Streak()
         if not turn.worth_asking:
@@ -73,13 +73,15 @@ class Stepping:
         self._streak = Streak(turn.streak.length + 1, str(turn.chosen.call))
         return replace(turn.chosen.call, id=f"decision-{self.taken}")
 
-    def heard(self, calls: Sequence[ToolCall], *, latency_s: float, usage: Usage, cost_usd: float | None) -> None:
+    def add_model_reply(
+        self, calls: Sequence[ToolCall], *, latency_s: float, usage: Usage, cost_usd: float | None
+    ) -> None:
         """The model has replied."""
         if (turn := self._turn) and turn.model is None and (self._mode == "shadow" or turn.gate != "taken"):
             turn.heard(calls, self._menu, llm_latency_s=latency_s, llm_usage=usage.row(), llm_cost_usd=cost_usd)
             self._compare(turn)
 
-    def ran(self, finished: FinishedCall) -> None:
+    def add_result(self, finished: FinishedCall) -> None:
         """A call has been answered, whoever chose it."""
         if finished.call.source == "decision":
             self._untold.append(finished)
@@ -91,13 +93,13 @@ class Stepping:
         self._story.add(finished)
         self._state = finished.result.state
 
-    def note(self) -> str | None:
+    def report_for_model(self) -> str | None:
         """What the stepper has done since the model was last told. The model's own history holds none of it."""
         untold, self._untold = self._untold, []
         heading = "While you were not asked, the stepper chose these (newest last):"
         return "\n".join([heading, *(f"- {finished}" for finished in untold)]) if untold else None
 
-    async def collect(self, outcome: str) -> None:
+    async def wait_for_pending(self, outcome: str) -> None:
         """Give the shadow answers that are still out one more timeout. Cancelling this gives them up."""
         limit_s = self._decider.timeout_s if self._mode == "shadow" and outcome not in ("aborted", "error") else 0
         try:
@@ -112,7 +114,7 @@ class Stepping:
     async def finish(self, outcome: str) -> None:
         """Record the answers that are still out, and store what was learned."""
         if not all(scope.cancel_called for scope in self._out):
-            await self.collect(outcome)
+            await self.wait_for_pending(outcome)
         await self._all_in()
         if self._learner:
             try:
@@ -168,7 +170,12 @@ class Stepping:
         return True
 
     async def _ask_beside(
-        self, turn: StepperTurn, told: Told, asked: Questions, scope: anyio.CancelScope, ahead: anyio.Event | None
+        self,
+        turn: StepperTurn,
+        told: FittedState,
+        asked: Questions,
+        scope: anyio.CancelScope,
+        ahead: anyio.Event | None,
     ) -> None:
         began = None
         try:
@@ -190,7 +197,7 @@ class Stepping:
         finally:
             self._out.pop(scope).set()
 
-    def _charge(self, turn: StepperTurn, asked: Asked) -> None:
+    def _charge(self, turn: StepperTurn, asked: DeciderResult) -> None:
         turn.answered(asked)
         self._usage += asked.usage
         self._estimated |= asked.estimated
@@ -203,7 +210,7 @@ class Stepping:
         self._events.emit("decision", mode=self._mode, llm=entry.name, model=self._decider.model, **turn.row())
         if turn.gate == "error" and self._decider.resting and not self._said_resting:
             self._said_resting = True
-            self._events.note(f"{entry.name} keeps failing ({turn.why}); it rests for {REST_S} s between tries")
+            self._events.note(f"{entry.name} keeps failing ({turn.why}); it rests for {COOLDOWN_S} s between tries")
 
     def _compare(self, turn: StepperTurn) -> None:
         """Write the two answers side by side, once both are in."""

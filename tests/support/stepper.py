@@ -9,7 +9,7 @@ from pilot.cli.decision import StepperOptions
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.common.price import Usage
 from pilot.records.events import Events
-from pilot.stepper.task import Stepping
+from pilot.stepper.task_stepper import TaskStepper
 from quackd_mcp.contract.datasheet import Datasheet, RobotInfo
 from quackd_mcp.contract.results import Result, State
 from quackd_mcp.contract.terms import Briefing, Contract, Policy
@@ -54,7 +54,7 @@ def robot(**fields):
 
 @dataclass
 class Turns:
-    task: Stepping
+    task: TaskStepper
     rows: list
     now: State
 
@@ -66,14 +66,16 @@ class Turns:
         return [row["gate"] for row in self.of_kind("decision")]
 
     async def advise(self):
-        return await self.task.advise(self.now, 0)
+        return await self.task.next_call(self.now, 0)
 
     def ran(self, call, after=None, summary="done", **fields):
         self.now = after or self.now
-        self.task.ran(FinishedCall(call, Result(ok="gate" not in fields, summary=summary, state=self.now, **fields)))
+        self.task.add_result(
+            FinishedCall(call, Result(ok="gate" not in fields, summary=summary, state=self.now, **fields))
+        )
 
     def heard(self, *calls):
-        self.task.heard(calls, latency_s=6.0, usage=Usage(5000, 40), cost_usd=0.05)
+        self.task.add_model_reply(calls, latency_s=6.0, usage=Usage(5000, 40), cost_usd=0.05)
 
     async def turn(self, otherwise, **result):
         """The stepper's call if it makes one, else the model's. Returns the call that ran."""

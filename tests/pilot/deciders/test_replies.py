@@ -4,19 +4,19 @@ import math
 import pytest
 
 from pilot.common.price import Usage
-from pilot.deciders.reading import above_chance, read_reply
-from pilot.deciders.seam import DeciderError
+from pilot.deciders.interface import DeciderError
+from pilot.deciders.replies import above_chance, parse_reply
 
 CHOICE = {"type": "choice", "criteria": dict.fromkeys("abcde")}
 NAN = math.nan
 
 
 def answer(question=CHOICE, **given):
-    return read_reply({"answers": {"q": given}}, {"q": question}).answers["q"]
+    return parse_reply({"answers": {"q": given}}, {"q": question}).answers["q"]
 
 
 def reply(**body):
-    return read_reply(json.dumps({"answers": {"q": {}}} | body), {"q": CHOICE})
+    return parse_reply(json.dumps({"answers": {"q": {}}} | body), {"q": CHOICE})
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from typing import Any
 
 import anyio
 
-from pilot.deciders.decider import Asked, Decider, size
-from pilot.deciders.seam import Answer, Questions, Subject
+from pilot.deciders.decider import Decider, DeciderResult, size
+from pilot.deciders.interface import DeciderAnswer, DeciderState, Questions
 
 TIMEOUT_S = 2
 THRESHOLDS = {"skills": 0.6, "tools": 0.2, "triage": 0.9, "instructions": 0.8, "errors": 0.95, "topic": 0.8}
@@ -18,7 +18,7 @@ _CHARS_PER_TOKEN = 3
 # Lets the first requests meet the decider's own timeout, which is what counts towards its rest.
 _GRACE_S = 0.05
 
-Answers = Mapping[str, Answer]
+Answers = Mapping[str, DeciderAnswer]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def room(decider: Decider) -> int:
     return decider.entry.context_tokens * _CHARS_PER_TOKEN
 
 
-class TimedQuestions:
+class RequestGroup:
     def __init__(self, decider: Decider, *, patient: bool = False) -> None:
         """`patient` asks even a decider that is resting."""
         self.decider = decider
@@ -45,9 +45,9 @@ class TimedQuestions:
         """Why an answer is missing."""
         self._resting = decider.resting and not patient
         self._began = self._ended = anyio.current_time()
-        self._asked: list[Asked] = []
+        self._asked: list[DeciderResult] = []
 
-    async def ask(self, state: Subject, questions: Questions) -> Answers | None:
+    async def ask(self, state: DeciderState, questions: Questions) -> Answers | None:
         decider = self.decider
         if self._resting:
             return self._failed(f"{decider.entry.name} keeps failing, and is resting")
@@ -69,7 +69,7 @@ class TimedQuestions:
             return self._failed("the answer held no usable probability, or a label that was not offered")
         return answers
 
-    async def ask_each(self, requests: Sequence[tuple[Subject, Questions]]) -> list[Answers | None]:
+    async def ask_each(self, requests: Sequence[tuple[DeciderState, Questions]]) -> list[Answers | None]:
         """A few at a time, and the first ones first."""
         answers: list[Answers | None] = [None] * len(requests)
         waiting = enumerate(requests)
@@ -96,7 +96,7 @@ class TimedQuestions:
         return None
 
 
-def _readable(answer: Answer, question: Mapping[str, Any]) -> bool:
+def _readable(answer: DeciderAnswer, question: Mapping[str, Any]) -> bool:
     if question["type"] == "noul":
         return 0 <= answer.noul <= 1
     return answer.choice in question["criteria"] and 0 <= answer.confidence <= 1

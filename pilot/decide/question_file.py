@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from pilot.deciders.decider import CHARS_PER_TOKEN, Asked, Decider, size
-from pilot.deciders.seam import Answer, DeciderReply, Questions, Subject
+from pilot.deciders.decider import CHARS_PER_TOKEN, Decider, DeciderResult, size
+from pilot.deciders.interface import DeciderAnswer, DeciderReply, DeciderState, Questions
 from quackd_mcp.common.schema import Invalid
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.fields import Section, Sentence, shaped
@@ -95,11 +95,11 @@ class Asker:
         self.questions: Questions = {name: question.wire() for name, question in sheet.questions.items()}
         self._room = decider.entry.context_tokens * CHARS_PER_TOKEN - max(map(size, self.questions.values()))
 
-    async def ask(self, message: Subject) -> DeciderReply | str:
+    async def ask(self, message: DeciderState) -> DeciderReply | str:
         """A reply that answers every question, or why there is none."""
         if size(message) > MOST_MESSAGE_CHARS:
             return f"the message is longer than the limit of {MOST_MESSAGE_CHARS:,} characters"
-        asked: Asked = await self.decider.ask(message, self.questions)
+        asked: DeciderResult = await self.decider.ask(message, self.questions)
         if asked.reply is None:
             return str(asked.error)
         answers = asked.reply.answers
@@ -107,7 +107,7 @@ class Asker:
             return f"the reply has no usable answer to {clip(', '.join(missing), 200)}"
         return asked.reply
 
-    def doubt(self, message: Subject, reply: DeciderReply) -> str | None:
+    def doubt(self, message: DeciderState, reply: DeciderReply) -> str | None:
         """Some servers cut a long message without saying so."""
         too_long = f"{self.decider.entry.name} may have read only part of so long a message"
         return reply.doubt or (too_long if size(message) > self._room else None)
@@ -116,7 +116,7 @@ class Asker:
         return (f"{name}: {_told(question, reply.answers[name])}" for name, question in self.questions.items())
 
 
-def _told(question: Any, answer: Answer) -> str | None:
+def _told(question: Any, answer: DeciderAnswer) -> str | None:
     if question["type"] == "noul":
         return f"{'yes' if answer.noul >= 0.5 else 'no'} (p {answer.noul:.2f})" if 0 <= answer.noul <= 1 else None
     criteria, sure = question["criteria"], f"confidence {answer.confidence:.2f}" * (not math.isnan(answer.confidence))

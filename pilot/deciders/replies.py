@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from pilot.common.price import Usage
-from pilot.deciders.seam import Answer, DeciderError, DeciderReply, Questions
+from pilot.deciders.interface import DeciderAnswer, DeciderError, DeciderReply, Questions
 from quackd_mcp.common.text import clip
 
 # Servers round each probability, so a distribution may add up to a little over 1.
@@ -16,7 +16,7 @@ _MOST_TOKENS = 10**8
 _MOST_USD = 1000
 
 
-def read_reply(raw: Any, questions: Questions) -> DeciderReply:
+def parse_reply(raw: Any, questions: Questions) -> DeciderReply:
     """A value of the wrong type is a `DeciderError`. A missing or impossible figure is NaN."""
     try:
         body = json.loads(raw) if isinstance(raw, str) else raw
@@ -46,11 +46,11 @@ def above_chance(probability: float, options: int) -> float:
     return round(max(0.0, (options * probability - 1) / (options - 1)), 6) if options > 1 else probability
 
 
-def _answer(name: str, given: Any, question: Mapping[str, Any]) -> Answer:
+def _answer(name: str, given: Any, question: Mapping[str, Any]) -> DeciderAnswer:
     if question["type"] == "noul":
         # Von pushes `noul` away from a half, and keeps the true figure beside it.
         raw = _member(given, "noul_raw")
-        return Answer(noul=_probability(_member(given, "noul") if raw is None else raw, f"{name}.noul"))
+        return DeciderAnswer(noul=_probability(_member(given, "noul") if raw is None else raw, f"{name}.noul"))
     choice, stated = _member(given, "choice"), _member(given, "confidence")
     if choice is not None and not isinstance(choice, str):
         raise DeciderError(f"{name}.choice is not a label: {_shown(choice)}")
@@ -61,7 +61,7 @@ def _answer(name: str, given: Any, question: Mapping[str, Any]) -> Answer:
         sound = sum(spread.values()) <= _MOST_MASS
         confidence = above_chance(chosen, len(question.get("criteria") or spread)) if sound else math.nan
     score = _number(_member(given, "score"), f"{name}.score")
-    return Answer(
+    return DeciderAnswer(
         choice=choice,
         confidence=confidence,
         server_confidence=None if stated is None else own,
