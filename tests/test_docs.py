@@ -1,14 +1,17 @@
 """The docs, followed as a user would."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
 from importlib import import_module
 
 import pytest
 
 from pilot.cli.commands import COMMANDS
 from pilot.cli.main import parser
-from tests.support.commands import ROOT, quackd
+from tests.support.commands import QUACKD, ROOT, quackd
 
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
 # These need a key, a device, a network address, a person, a file of the reader's own or more time than the suite has.
@@ -82,3 +85,43 @@ def test_a_pages_commands_that_need_nothing_else_run_in_order(name, tmp_path):
     for words in runnable:
         done = quackd(*words, cwd=tmp_path)
         assert done.returncode == 0, (words, done.stderr)
+
+
+def as_pattern(shown):
+    """Matches the output that a page shows. `...` stands for anything, and times and dates may differ."""
+    # The camera needs GL, which not every machine has.
+    parts = (re.escape(part.strip("\n")) for part in shown.replace(", with a picture", "...").split("..."))
+    return re.sub(r"\d+\\\.\d+|\d{8}\\-\d{6}", "[0-9.-]+", ".*".join(parts))
+
+
+def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
+    page = ROOT / "docs" / "tutorial.md"
+    (tmp_path / "nod.duck").write_text(blocks(page, "yaml")[0], encoding="utf-8")
+    (tmp_path / "nod.py").write_text(blocks(page, "python")[0], encoding="utf-8")
+    # In place of the .venv that dev.py would install, one whose commands run this checkout.
+    tools = tmp_path / ".venv" / "bin"
+    tools.mkdir(parents=True)
+    for name, command in {"quackd": QUACKD, "python": [sys.executable]}.items():
+        (tools / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n', encoding="utf-8")
+        (tools / name).chmod(0o755)
+    (tools / "activate").write_text(f'PATH={shlex.quote(str(tools))}:"$PATH"\n', encoding="utf-8")
+    (tmp_path / "dev.py").write_bytes((ROOT / "dev.py").read_bytes())
+    (tmp_path / "pyproject.toml").touch()
+    (tools.parent / "installed").touch()
+
+    # The console runs until it is interrupted. Its own tests cover it, and the bundled tasks' cover arm-stack.
+    lines = "".join(blocks(page, "sh")).splitlines()
+    script = "\n".join(line for line in lines if line not in ("quackd console", "quackd pilot arm-stack"))
+    done = subprocess.run(
+        ["sh", "-ec", script.replace("~/.local/share/quackd-mcp", '"$QUACKD_HOME"')],
+        cwd=tmp_path,
+        env=os.environ | {"QUACKD_HOME": str(tmp_path / "home")},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        timeout=100,
+    )
+    assert done.returncode == 0, done.stdout
+    assert (tmp_path / "runs" / "report.html").exists()
+    for shown in blocks(page, "text"):
+        assert re.search(as_pattern(shown), done.stdout, re.S), f"{shown}\nis not in\n{done.stdout}"
