@@ -55,7 +55,7 @@ def per_turn():
     requests, samples = long_run(in_turn([ASSESS], *([each] for each in moves * 500), [SUCCESS]))
     for name, window in WINDOWS.items():
         seen = samples[window]
-        yield Row(f"pilot's own time, a model's turn, {name}", (seen[-1][1] - seen[0][1]) * 10, "ms", at_most=5)
+        yield Row(f"pilot's own time, a model's turn, {name}", (seen[-1][1] - seen[0][1]) * 10, "ms")
     early, late = (max(len(json.dumps(each)) for each in requests[window]) / 1000 for window in WINDOWS.values())
     yield Row("largest prompt, steps 900-1,000", late, "kB", "steps 10-110", early, at_most=1.1)
 

@@ -6,7 +6,7 @@ reply, which includes reading back that the arm is still.
 
 A lost pilot: a real `quackd pilot`, told by a scripted model to make one long move, is killed or frozen in the middle
 of it. The time runs from the signal to the last change in the joint's position, read every 5 ms from the operator's
-channel. For the legacy era the pilot's client is forced to open with `initialize`.
+channel. For the legacy protocol the pilot's client is forced to open with `initialize`.
 """
 
 import os
@@ -25,7 +25,7 @@ from tests.support.commands import ROOT, call, clear_to_move
 from tests.support.remote import http_client, http_server, new_token
 from tests.support.watching import channel, slow_move
 
-ERAS = {"auto": "2026", "legacy": "legacy"}
+PROTOCOLS = {"auto": "2026", "legacy": "legacy"}
 STOPS = 15
 LOSSES = 2
 PILOT = """
@@ -121,15 +121,19 @@ def stops_among_ms(racers, stopper, mode):
 
 def measure(peer):
     racers, token = [new_token(f"racer{number}") for number in range(50)], new_token("desk")
-    yield Row("`stop` with one other client, 2026 era, median", median(stops_among_ms(racers[:1], token, "auto")), "ms")
-    for mode, era in ERAS.items():
+    yield Row(
+        "`stop` with one other client, 2026 protocol, median", median(stops_among_ms(racers[:1], token, "auto")), "ms"
+    )
+    for mode, protocol in PROTOCOLS.items():
         times = stops_among_ms(racers, token, mode)
-        yield Row(f"`stop` while 50 clients race, {era} era, median", median(times), "ms", at_most=100)
-        yield Row(f"`stop` while 50 clients race, {era} era, worst of {STOPS}", max(times), "ms", at_most=100)
+        yield Row(f"`stop` while 50 clients race, {protocol} protocol, median", median(times), "ms", at_most=100)
+        yield Row(f"`stop` while 50 clients race, {protocol} protocol, worst of {STOPS}", max(times), "ms", at_most=100)
         with http_server(robot="lerobot:mujoco") as served:
             for how, blow in (("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)):
                 worst = max(lost_pilot_s(served.url, mode, blow, token) for _ in range(LOSSES))
-                yield Row(f"Motion after a pilot is {how}, {era} era, worst of {LOSSES}", worst, "s", at_most=0.6)
+                yield Row(
+                    f"Motion after a pilot is {how}, {protocol} protocol, worst of {LOSSES}", worst, "s", at_most=0.6
+                )
 
 
 if __name__ == "__main__":

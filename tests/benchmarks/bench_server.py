@@ -111,9 +111,11 @@ def measure(peer):
         yield Row(f"{figure}, through the relay", ms["relay"], "ms", "bare server", ms["bare"])
     token = new_token("bench")
     with http_server("--max-rate", 100_000, robot="lerobot:mujoco") as served, bare_http() as bare:
-        for era, mode in [("legacy", "legacy"), ("2026", "auto")]:
+        for protocol, mode in [("legacy", "legacy"), ("2026", "auto")]:
             ms = anyio.run(over_http, served.url, bare, token, mode)
-            yield Row(f"`report_state` round trip, HTTP, {era}", ms["ours"], "ms", "bare server", ms["bare"], at_most=2)
+            yield Row(
+                f"`report_state` round trip, HTTP, {protocol}", ms["ours"], "ms", "bare server", ms["bare"], at_most=2
+            )
     yield Row("server memory, MuJoCo arm", memory["ours"], "MiB", "bare server", memory["bare"])
     if "peer" in memory:
         yield Row("server memory, MuJoCo arm", memory["ours"], "MiB", "peer", memory["peer"], at_most=0.25)
