@@ -12,7 +12,8 @@ from pydantic import Field, ValidationError
 from pilot.decide.question_file import Asker, QuestionFile
 from quackd_mcp import __version__
 from quackd_mcp.common.schema import Args, explain
-from quackd_mcp.common.stdio import exit_on_signal, serve_stdio
+from quackd_mcp.common.signals import exit_on_signal
+from quackd_mcp.common.stdio import serve_stdio
 from quackd_mcp.common.text import clip
 
 

@@ -1,4 +1,4 @@
-"""A host's call at work, with the robot's questions and progress carried back to that host.
+"""A host's call in progress, with the robot's questions and progress carried back to that host.
 
 A 2026 host answers a question by calling again, so the work runs in a task that outlives the first call. In between it
 only waits for the answer: nothing moves outside a host's call.
@@ -16,53 +16,48 @@ from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from quackd_mcp.contract.wire import CONFIRM_FIELD
+from quackd_mcp.contract import elicitation
 
 Context = ServerRequestContext[Any, Any]
+Form = types.ElicitRequestFormParams
 Work = Callable[["HostCall"], Awaitable[types.CallToolResult]]
 
 ANSWER_S = 300.0
-_NO_ANSWER = types.ElicitResult(action="cancel")
-_current: ContextVar["HostCall"] = ContextVar("job")
+_current: ContextVar["HostCall"] = ContextVar("host_call")
 
 
 class HostCall:
     def __init__(self, ctx: Context, params: types.CallToolRequestParams) -> None:
         self.ctx, self.call = ctx, (params.name, params.arguments or {})
         self.scope = anyio.CancelScope()
-        self.attended_at = anyio.current_time()
+        self.active_at = anyio.current_time()
         """When the host last called or answered."""
-        self.outbox, self.messages = anyio.create_memory_object_stream[
-            types.CallToolResult | types.ElicitRequestFormParams
-        ](1)
-        self._answer, self._answered = _NO_ANSWER, anyio.Event()
+        self.outbox, self.messages = anyio.create_memory_object_stream[types.CallToolResult | Form](1)
+        """What goes to the host: any questions, and then the result."""
+        self._answer, self._answered = elicitation.NO_ANSWER, anyio.Event()
 
     async def progress(self, progress: float, total: float | None, message: str | None) -> None:
         await self.ctx.session.report_progress(progress, total, message)
 
-    async def ask(self, form: types.ElicitRequestFormParams) -> types.ElicitResult:
-        capabilities = self.ctx.session.client_capabilities
-        asking = capabilities.elicitation if capabilities else None
-        if asking is None or (asking.url and not asking.form):
-            return _NO_ANSWER
+    async def ask(self, form: Form) -> types.ElicitResult:
+        if not elicitation.can_ask(self.ctx):
+            return elicitation.NO_ANSWER
         self._answered = anyio.Event()
         self.scope.deadline = anyio.current_time() + ANSWER_S
         await self.outbox.send(form)
         await self._answered.wait()
         return self._answer
 
-    def answer(self, given: object) -> None:
-        self._answer = given if isinstance(given, types.ElicitResult) else _NO_ANSWER
-        self.attended_at, self.scope.deadline = anyio.current_time(), float("inf")
+    def answer(self, answer: types.ElicitResult) -> None:
+        self._answer = answer
+        self.active_at, self.scope.deadline = anyio.current_time(), float("inf")
         self._answered.set()
 
 
 async def elicit(context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
     """The robot's question, put to the host whose call raised it."""
     host_call = _current.get(None)
-    return (
-        await host_call.ask(params) if host_call and isinstance(params, types.ElicitRequestFormParams) else _NO_ANSWER
-    )
+    return await host_call.ask(params) if host_call and isinstance(params, Form) else elicitation.NO_ANSWER
 
 
 class HostCalls:
@@ -74,10 +69,10 @@ class HostCalls:
         while self._waiting:
             self._waiting.popitem()[1].scope.cancel()
 
-    async def attend(
+    async def handle(
         self, ctx: Context, params: types.CallToolRequestParams, work: Work
     ) -> types.CallToolResult | types.InputRequiredResult | None:
-        """Start `work`, or go on with the job that `params` answers. None means that its question has expired."""
+        """Start `work`, or go on with the call that `params` answers. None means that its question has expired."""
         if params.request_state is None or params.name == "stop":
             host_call = HostCall(ctx, params)
             self._group.start_soon(self._run, host_call, work)
@@ -87,7 +82,7 @@ class HostCalls:
                 return None
             host_call = self._waiting.pop(params.request_state)
             host_call.ctx = ctx
-            host_call.answer((params.input_responses or {}).get(CONFIRM_FIELD))
+            host_call.answer(elicitation.returned_answer(params))
         try:
             return await self._follow(host_call)
         except BaseException:
@@ -102,9 +97,8 @@ class HostCalls:
                 return message
             if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 self._waiting[state := secrets.token_hex(16)] = host_call
-                requests: types.InputRequests = {CONFIRM_FIELD: types.ElicitRequest(params=message)}
-                return types.InputRequiredResult(input_requests=requests, request_state=state)
-            answer = _NO_ANSWER
+                return elicitation.input_required(message, state)
+            answer = elicitation.NO_ANSWER
             with anyio.move_on_after(ANSWER_S - 1), suppress(MCPError):
                 answer = await ctx.session.elicit_form(message.message, message.requested_schema, ctx.request_id)
             host_call.answer(answer)

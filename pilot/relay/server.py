@@ -21,8 +21,10 @@ from pilot.stepper.stepper import Stepper
 from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.schema import explain
-from quackd_mcp.common.stdio import exit_on_signal, serve_stdio
+from quackd_mcp.common.signals import exit_on_signal
+from quackd_mcp.common.stdio import serve_stdio
 from quackd_mcp.common.text import printable
+from quackd_mcp.contract.elicitation import STALE
 from quackd_mcp.contract.results import Gate, Result, State
 
 Page = types.PaginatedRequestParams | None
@@ -35,7 +37,7 @@ class Relay:
     def __init__(self, robot: Robot, stepper: Stepper | None, host_calls: HostCalls) -> None:
         self._robot, self._stepper, self._host_calls = robot, stepper, host_calls
         self._runner = TurnRunner(robot, _UNREAD, Events(_show_note), withheld=["start_task"])
-        self._turns = RelayTools(self._runner, stepper)
+        self._tools = RelayTools(self._runner, stepper)
         self._own = {tool.name: tool for tool in ([RUN_PLAN, HAND_OVER] if stepper else [RUN_PLAN])}
         self._running_call: HostCall | None = None
         self._loaded = anyio.Event()
@@ -74,11 +76,10 @@ class Relay:
         self, ctx: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if params.name == "stop":
-            self._turns.stop_was_called()
+            self._tools.stop_was_called()
         if params.name == "stop" or (params.name in self._own and params.request_state is None):
             self._host_calls.abandon_waiting()
-        stale = "That confirmation was used already, has expired or covers another call. Call again without it."
-        return await self._host_calls.attend(ctx, params, self._work) or self._refusal("confirm", stale)
+        return await self._host_calls.handle(ctx, params, self._work) or self._refusal("confirm", STALE)
 
     async def _work(self, host_call: HostCall) -> types.CallToolResult:
         call = ToolCall(*host_call.call)
@@ -100,7 +101,7 @@ class Relay:
 
     async def _pass_on(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
         reply = await self._robot.send(call.name, call.arguments, host_call.progress)
-        await self._turns.passed_through(FinishedCall(call, result_of(reply)))
+        await self._tools.passed_through(FinishedCall(call, result_of(reply)))
         return types.CallToolResult(
             content=reply.content, structured_content=reply.structured_content, is_error=reply.is_error
         )
@@ -111,9 +112,9 @@ class Relay:
         self._running_call = host_call
         try:
             if call.name == RUN_PLAN.name:
-                result = await self._turns.run_plan(RunPlan.model_validate(call.arguments), host_call)
+                result = await self._tools.run_plan(RunPlan.model_validate(call.arguments), host_call)
             else:
-                result = await self._turns.hand_over(HandOver.model_validate(call.arguments), host_call)
+                result = await self._tools.hand_over(HandOver.model_validate(call.arguments), host_call)
             return _tool_result(result, *self._runner.pictures)
         finally:
             self._running_call = None if self._running_call is host_call else self._running_call

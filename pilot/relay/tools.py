@@ -1,6 +1,7 @@
 """The relay's own tools: several turns in one call, from a host's plan or from the stepper."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from hashlib import sha256
 from typing import Annotated, Any
 
@@ -11,13 +12,17 @@ from pydantic import Field
 from pilot.client.robot import text_of
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.relay.host_calls import HostCall
-from pilot.runtime import prompt, rules
-from pilot.runtime.turns import Plan, TurnRunner
+from pilot.runtime import prompt
+from pilot.runtime.sources import CallSource, Plan, StepperCalls
+from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Gate, Result
 from quackd_mcp.contract.terms import Briefing, Contract
+
+Limit = Callable[[], str | None]
+"""Gives the reason why no more calls may start, once there is one."""
 
 MAX_CALLS = 100
 # Hosts give up on a call at about a minute, and the last move must fit inside that too.
@@ -72,7 +77,7 @@ class RelayTools:
             self.runner.state = result.state
             await self._begin(Briefing.model_validate(result.data))
             return
-        self.runner.took(finished)
+        self.runner.track(finished)
         await self._end_if_declared(finished)
 
     def stop_was_called(self) -> None:
@@ -80,65 +85,52 @@ class RelayTools:
         self._stops += 1
 
     async def run_plan(self, args: RunPlan, host_call: HostCall) -> Result:
-        plan, stops = Plan([ToolCall(each.name, each.arguments) for each in args.calls]), self._stops
-        await self._refresh()
-        while plan.going:
-            if finished := await self._advance(plan, host_call, stops, len(plan.calls)):
-                over = await self._end_if_declared(finished)
-                plan.broken = plan.broken or ("the task is over" if over and plan.left else None)
-        gate = next((each.result.gate for each in reversed(plan.finished) if each.result.gate), None)
+        plan = Plan(ToolCall(each.name, each.arguments) for each in args.calls)
+        limit = await self._start(host_call)
+        await self._run(plan, limit, host_call, len(args.calls))
         closing = f"The plan ended early: {plan.broken}." if plan.broken else "The whole plan ran."
-        return self._report(plan.finished, plan.left, closing, gate or ("stopped" if plan.broken else None))
+        return self._report(plan.finished, plan.left, closing, "stopped" if plan.broken else None)
 
     async def hand_over(self, args: HandOver, host_call: HostCall) -> Result:
-        stops, runner = self._stops, self.runner
-        await self._refresh()
+        runner, limit = self.runner, await self._start(host_call)
         if args.goal and runner.state.task is None and args.goal != (self._briefing and self._briefing.goal):
             await self._begin(await self._bare_goal(args.goal))
-        if not (stepping := runner.stepping):
+        if not (task_stepper := runner.task_stepper):
             ready = self.stepper and self.stepper.ready
             why = "Give a goal, or call start_task first." if ready else "The decider is not available; act yourself."
             return self._report([], [], why, "params" if ready else "failed")
-        taken: list[FinishedCall] = []
-        while not (why_back := self._cut_short(host_call, stops) or rules.spent(runner.state) or runner.state.aborted):
-            if (call := await stepping.next_call(runner.state, runner.steps)) is None:
-                why_back = stepping.why
-                break
-            await self._advance(plan := Plan([call]), host_call, stops, None, len(taken))
-            taken += plan.finished
-            if why_back := plan.broken:
-                break
-        stepping.report_for_model()
-        gate = taken[-1].result.gate if taken else None
-        return self._report(taken, [], f"The stepper took {len(taken)} turns and handed back: {why_back}.", gate)
+        await self._run(calls := StepperCalls(task_stepper, limit), limit, host_call, None)
+        task_stepper.report_for_model()
+        closing = f"The stepper took {len(calls.finished)} turns and handed back: {calls.broken or task_stepper.why}."
+        return self._report(calls.finished, [], closing, None)
 
-    async def _refresh(self) -> None:
-        await self.runner.look()
+    async def _start(self, host_call: HostCall) -> Limit:
+        limit = partial(self._limit, host_call, self._stops)
+        await self.runner.read_state()
         self.runner.pictures, self.runner.robot.dropped = [], False
+        return limit
 
-    def _cut_short(self, host_call: HostCall, stops: int) -> str | None:
+    def _limit(self, host_call: HostCall, stops: int) -> str | None:
         if self._stops != stops:
             return "stop was called"
         if self.runner.state.halted:
             return f"halted by {self.runner.state.halted}"
-        if anyio.current_time() - host_call.attended_at > START_WITHIN_S:
+        if anyio.current_time() - host_call.active_at > START_WITHIN_S:
             return f"{START_WITHIN_S:g} s have passed, so send the rest in a new call"
         return None
 
-    async def _advance(
-        self, plan: Plan, host_call: HostCall, stops: int, calls: int | None, before: int = 0
-    ) -> FinishedCall | None:
-        done = before + len(plan.finished)
-
+    async def _run(self, source: CallSource, limit: Limit, host_call: HostCall, calls: int | None) -> None:
         async def report(progress: float, total: float | None, message: str | None) -> None:
-            await host_call.progress(done + progress / (total or 1), calls, message)
+            await host_call.progress(len(source.finished) + progress / (total or 1), calls, message)
 
-        await self.runner.freshen(plan)
-        # Nothing is waited for between this and the call, so a stop either ends the plan here or follows the call.
-        plan.broken = plan.broken or self._cut_short(host_call, stops)
-        return None if plan.broken else await self.runner.advance(plan, report)
+        await self.runner.run(source, lambda *_: limit(), self._review, report)
+
+    async def _review(self, source: CallSource, finished: FinishedCall) -> str | None:
+        return "the task is over" if await self._end_if_declared(finished) and source.left else None
 
     def _report(self, ran: Sequence[FinishedCall], left: Sequence[ToolCall], closing: str, gate: Gate | None) -> Result:
+        """The gate is that of the last call that went wrong, if any did."""
+        gate = next((each.result.gate for each in reversed(ran) if each.result.gate), gate)
         lines = [f"{each.call}: {prompt.answer(each)}" for each in ran] + [f"{call}: NOT RUN" for call in left]
         data = {
             "ran": [_entry(each.call) | each.result.model_dump(exclude={"state"}, exclude_none=True) for each in ran],
@@ -160,7 +152,7 @@ class RelayTools:
         await self._finish("aborted")
         if self.stepper and self.stepper.ready:
             self._briefing, runner.steps = briefing, 0
-            runner.stepping = self.stepper.begin(
+            runner.task_stepper = self.stepper.begin(
                 briefing, robot.info, robot.tools, runner.state, events=runner.events, scripted=False
             )
 
@@ -171,9 +163,9 @@ class RelayTools:
         return over
 
     async def _finish(self, outcome: str) -> None:
-        stepping, self.runner.stepping, self._briefing = self.runner.stepping, None, None
-        if stepping:
-            await stepping.finish(outcome)
+        task_stepper, self.runner.task_stepper, self._briefing = self.runner.task_stepper, None, None
+        if task_stepper:
+            await task_stepper.finish(outcome)
 
 
 def _entry(call: ToolCall) -> dict[str, Any]:

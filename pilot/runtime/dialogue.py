@@ -6,7 +6,8 @@ from pilot.client.robot import ConnectionLost
 from pilot.common.calls import FinishedCall
 from pilot.models.interface import ChatSetup, Model, Observation
 from pilot.runtime import prompt
-from pilot.runtime.turns import Plan, TurnRunner
+from pilot.runtime.sources import Plan
+from pilot.runtime.turns import TurnRunner
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.text import clip
 
@@ -30,22 +31,17 @@ class Dialogue:
         self.plan = Plan([])
         """The model's last reply."""
 
-    @property
-    def pressing(self) -> bool:
-        """Whether something has happened that the model must hear of before anyone else takes a turn."""
-        # An unmet precondition is an answer, such as that nothing is held, and the stepper may go on from it.
-        trouble = self._untold and self._untold[-1].result.gate not in (None, "precondition", "dry_run")
-        return bool(self.plan.broken or self.surprise or self._warnings or self.empty_replies or trouble)
-
     def tell(self, finished: FinishedCall, warning: str | None) -> None:
         self._untold.append(finished)
         if warning:
             self._warnings[id(finished)] = warning
 
-    async def ask(self, spent: str | None) -> None:
-        """Tell the model what has happened, and make its reply the plan."""
-        events, model, stepping = self._events, self._model, self._runner.stepping
-        budget = prompt.budget_line(self._runner.state, self.calls, self.max_calls, stepping.taken if stepping else 0)
+    async def ask(self, spent: str | None) -> Plan:
+        """Tell the model what has happened, and return its reply as a plan."""
+        events, model, task_stepper = self._events, self._model, self._runner.task_stepper
+        budget = prompt.budget_line(
+            self._runner.state, self.calls, self.max_calls, task_stepper.taken if task_stepper else 0
+        )
         observation = await self._observation(budget, spent)
         about = {"step": self._runner.steps, "provider": model.provider, "model": model.name}
         events.emit(
@@ -70,15 +66,16 @@ class Dialogue:
         )
         if reply.notice:
             events.note(reply.notice)
-        if stepping:
-            stepping.add_model_reply(list(reply.calls), latency_s=latency_s, usage=reply.usage, cost_usd=cost_usd)
+        if task_stepper:
+            task_stepper.add_model_reply(list(reply.calls), latency_s=latency_s, usage=reply.usage, cost_usd=cost_usd)
+        return self.plan
 
     async def _observation(self, budget: str, spent: str | None) -> Observation:
-        plan, state, stepping = self.plan, self._runner.state, self._runner.stepping
+        plan, state, task_stepper = self.plan, self._runner.state, self._runner.task_stepper
         answers = [prompt.answer(finished, self._warnings.pop(id(finished), None)) for finished in plan.finished]
         answers += [prompt.not_run(plan.broken if at == 0 else "as above") for at in range(len(plan.left))]
-        note = stepping.report_for_model() if stepping else None
-        jpeg, caption = await self._look() if self._runner.robot.info.camera else (None, None)
+        note = task_stepper.report_for_model() if task_stepper else None
+        jpeg, caption = await self._picture() if self._runner.robot.info.camera else (None, None)
         lines = [
             prompt.NO_CALL if self.empty_replies else None,
             note,
@@ -91,7 +88,7 @@ class Dialogue:
         ]
         return Observation(answers, "\n".join(filter(None, lines)), jpeg, self._untold, state, self.surprise)
 
-    async def _look(self) -> tuple[bytes | None, str | None]:
+    async def _picture(self) -> tuple[bytes | None, str | None]:
         """A camera that fails costs the picture, never the run."""
         try:
             jpeg, age_s = await self._runner.robot.picture()

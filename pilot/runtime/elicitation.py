@@ -8,7 +8,7 @@ from anyio import to_thread
 from mcp import types
 
 from quackd_mcp.common.text import printable
-from quackd_mcp.contract.wire import CONFIRM_FIELD
+from quackd_mcp.contract.elicitation import NO, YES
 
 
 def at_the_terminal() -> bool:
@@ -38,6 +38,4 @@ async def answers(question: str) -> str:
 
 
 async def elicit(context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
-    if await answers(f"{params.message} [y/N]") in ("y", "yes"):
-        return types.ElicitResult(action="accept", content={CONFIRM_FIELD: True})
-    return types.ElicitResult(action="decline")
+    return YES if await answers(f"{params.message} [y/N]") in ("y", "yes") else NO

@@ -20,23 +20,23 @@ class RunOutcome(NamedTuple):
 
 def surprise(before: State, after: State, grips: bool) -> str | None:
     """What changed across a call that whoever planned it could not have meant."""
-    news = [warning for warning in after.warnings if warning not in before.warnings]
+    changes = [warning for warning in after.warnings if warning not in before.warnings]
     if after.fault and not before.fault:
-        news.append(after.fault)
+        changes.append(after.fault)
     if not grips and None not in (before.holding, after.holding) and before.holding != after.holding:
-        news.append("the robot now holds something" if after.holding else "the robot no longer holds anything")
-    return "; ".join(news) or None
+        changes.append("the robot now holds something" if after.holding else "the robot no longer holds anything")
+    return "; ".join(changes) or None
 
 
 def setback(finished: FinishedCall) -> str | None:
-    """A dry run is none, so that the whole plan is tried against the gates."""
+    """How the call went wrong, if it did. A dry run does not count, so that a whole plan meets the gates."""
     gate = finished.result.gate
     if gate in (None, "dry_run"):
         return None
     return f"{finished.call.name} {'did not succeed' if gate in ('failed', 'stopped') else 'was refused'}"
 
 
-def blind(call: ToolCall, earlier: Sequence[FinishedCall]) -> bool:
+def claims_unseen_success(call: ToolCall, earlier: Sequence[FinishedCall]) -> bool:
     """Whether `call` claims success over results that its author has not seen. Saving a note shows nothing."""
     return call.name == "declare_success" and any(finished.call.name != "remember" for finished in earlier)
 
@@ -73,7 +73,7 @@ def spent(state: State) -> str | None:
     return None
 
 
-def ending(finished: FinishedCall) -> RunOutcome | None:
+def outcome(finished: FinishedCall) -> RunOutcome | None:
     """How this result ends the run, if it does."""
     call, result, state = finished.call, finished.result, finished.result.state
     reason = str(call.arguments.get("reason", ""))

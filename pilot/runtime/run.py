@@ -1,4 +1,4 @@
-"""A run from end to end: start the task, let the loop turn, and leave whole records however it ends."""
+"""A run from end to end: start the task, run the loop, and leave whole records however it ends."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from pilot.records.summary import Totals, timestamp
 from pilot.runtime import prompt
 from pilot.runtime.adviser import Adviser
 from pilot.runtime.dialogue import Dialogue
-from pilot.runtime.loop import Loop
+from pilot.runtime.loop import PilotLoop
 from pilot.runtime.rules import RunOutcome
 from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
@@ -72,9 +72,9 @@ async def run_once(context: RunContext, config: RunConfig, notices: Sequence[str
         ending = RunOutcome("aborted", "interrupted")
         try:
             ending = await _take_turns(context, config, briefing, runner, folder)
-            if runner.stepping:
+            if runner.task_stepper:
                 # Outside the shield below, so that Ctrl-C cuts this wait short.
-                await runner.stepping.wait_for_pending(ending.outcome)
+                await runner.task_stepper.wait_for_pending(ending.outcome)
         except (QuackdError, OSError) as error:
             ending = RunOutcome("error", str(error))
         except Exception as error:
@@ -127,13 +127,13 @@ def _opening_row(context: RunContext, config: RunConfig, briefing: Briefing) -> 
 
 def _runner(context: RunContext, config: RunConfig, briefing: Briefing, started: Result, events: Events) -> TurnRunner:
     robot, scripted = context.robot, context.model.provider == "fake"
-    stepping = None
+    task_stepper = None
     if context.stepper:
-        stepping = context.stepper.begin(
+        task_stepper = context.stepper.begin(
             briefing, robot.info, robot.tools, started.state, events=events, scripted=scripted
         )
     withheld = ("start_task",) if config.memory else ("start_task", "remember")
-    return TurnRunner(robot, started.state, events, withheld, stepping, context.adviser, config.approval_s)
+    return TurnRunner(robot, started.state, events, withheld, task_stepper, context.adviser, config.approval_s)
 
 
 async def _take_turns(
@@ -146,21 +146,22 @@ async def _take_turns(
     tools = [tool.name for tool in setup.tools]
     runner.events.emit("prompt", system_prompt=setup.system, opening=setup.opening, tools=tools)
     max_calls = (briefing.contract.budgets or Budgets()).max_llm_calls
-    return await Loop(runner, Dialogue(context.model, setup, runner, max_calls, folder.save_frame), config.plans).run()
+    dialogue = Dialogue(context.model, setup, runner, max_calls, folder.save_frame)
+    return await PilotLoop(runner, dialogue, config.plans).run()
 
 
 async def _end_run(runner: TurnRunner, ending: RunOutcome, totals: Totals) -> None:
     """Between calls the robot is still and holding, so only a call that was cut short needs a stop."""
-    events, stepping = runner.events, runner.stepping
+    events, task_stepper = runner.events, runner.task_stepper
     if runner.in_flight:
         said = "no answer, so check the robot"
         with anyio.move_on_after(_STOP_LIMIT_S), suppress(QuackdError):
             stopped = await runner.robot.call("stop", {})
-            runner.took(FinishedCall(ToolCall("stop"), stopped))
+            runner.track(FinishedCall(ToolCall("stop"), stopped))
             said = stopped.summary
         events.note(f"stop: {said}")
-    if stepping:
-        await stepping.finish(ending.outcome)
+    if task_stepper:
+        await task_stepper.finish(ending.outcome)
     events.emit(
         "run_end",
         **ending._asdict(),
@@ -169,5 +170,5 @@ async def _end_run(runner: TurnRunner, ending: RunOutcome, totals: Totals) -> No
         elapsed_s=events.now(),
         **totals.fields(),
         final_state=runner.state.model_dump(mode="json", exclude_none=True),
-        **({"decision": stepping.summary()} if stepping else {}),
+        **({"decision": task_stepper.summary()} if task_stepper else {}),
     )

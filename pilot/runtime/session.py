@@ -1,4 +1,4 @@
-"""One command's life: load the robot, the model and the decider side by side, then make each run."""
+"""One `quackd pilot` command: load the robot, the model and the decider side by side, then make each run."""
 
 import signal
 import time
@@ -10,7 +10,6 @@ import anyio
 
 from pilot.client.robot import connect
 from pilot.client.transports import Transport
-from pilot.common.interrupts import Interrupts
 from pilot.common.loading import gc_paused
 from pilot.models.interface import Model
 from pilot.records.folder import make_runs_dir
@@ -19,6 +18,7 @@ from pilot.runtime.adviser import Adviser
 from pilot.runtime.rules import RunOutcome
 from pilot.runtime.run import RunConfig, RunContext, run_once
 from pilot.stepper.stepper import Stepper
+from quackd_mcp.common.signals import on_signal
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
@@ -41,17 +41,25 @@ class Session:
 
     async def run(self) -> int:
         """The exit code, which is that of the first run that did not succeed."""
-        interrupts, endings = Interrupts(), list[RunOutcome]()
+        signals, outcomes = list[int](), list[RunOutcome]()
+
+        async def interrupt(number: int) -> None:
+            # A cancelled run still stops the robot and closes its records.
+            signals.append(number)
+            runs.cancel_scope.cancel()
+
         async with AsyncExitStack() as stack:
             with gc_paused():
                 context = await self._load(stack)
-            with interrupts.cancelling():
-                await self._repeat(context, endings)
+            async with anyio.create_task_group() as runs:
+                await runs.start(on_signal, interrupt)
+                await self._repeat(context, outcomes)
+                runs.cancel_scope.cancel()
         if self.repeat > 1:
-            print(f"{sum(ending.outcome == 'success' for ending in endings)} of {self.repeat} runs succeeded")
-        if interrupts.received:
-            return 130 if interrupts.received == signal.SIGINT else 1
-        return next(filter(None, (_EXIT_CODES.get(ending.outcome, 1) for ending in endings)), 0)
+            print(f"{sum(each.outcome == 'success' for each in outcomes)} of {self.repeat} runs succeeded")
+        if signals:
+            return 130 if signals[0] == signal.SIGINT else 1
+        return next(filter(None, (_EXIT_CODES.get(each.outcome, 1) for each in outcomes)), 0)
 
     async def _load(self, stack: AsyncExitStack) -> RunContext:
         began = time.monotonic()
@@ -62,7 +70,7 @@ class Session:
         if self.stepper:
             await stack.enter_async_context(self.stepper)
         background.start_soon(self._load_stepper, loaded)
-        # Someone who waits for the console has said where the person is.
+        # --wait-for-approval says that the person is at the console, so the terminal is not asked.
         ask = elicitation.elicit if elicitation.at_the_terminal() and not self.config.approval_s else None
         robot = await stack.enter_async_context(connect(self.transport, ask))
         self.check(robot.info, [tool.name for tool in robot.tools if tool.name not in TASK_TOOL_NAMES])
@@ -79,11 +87,11 @@ class Session:
             self.notices += await self.stepper.load()
         loaded.set()
 
-    async def _repeat(self, context: RunContext, endings: list[RunOutcome]) -> None:
+    async def _repeat(self, context: RunContext, outcomes: list[RunOutcome]) -> None:
         for _ in range(self.repeat):
             if self.before_each:
                 await anyio.to_thread.run_sync(self.before_each, context.robot.info, abandon_on_cancel=True)
-            endings.append(await run_once(context, self.config, () if endings else self.notices))
+            outcomes.append(await run_once(context, self.config, () if outcomes else self.notices))
             # Something is wrong that a fresh task would only hide, or meet again.
-            if endings[-1].outcome in ("aborted", "error", "infeasible"):
+            if outcomes[-1].outcome in ("aborted", "error", "infeasible"):
                 return

@@ -1,7 +1,7 @@
-"""Running calls and plans on a robot, for the loop and the relay alike."""
+"""The one runner of turns, for the pilot and the relay. A turn is one call and its result."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 
 import anyio
@@ -14,6 +14,7 @@ from pilot.records.events import Events
 from pilot.records.rows import CallRows
 from pilot.runtime import rules
 from pilot.runtime.adviser import Adviser
+from pilot.runtime.sources import CallSource
 from pilot.stepper.task_stepper import TaskStepper
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Result, State
@@ -26,33 +27,14 @@ _STALE_S = 1.0
 
 
 @dataclass
-class Plan:
-    """The calls of one reply, and what came of them."""
-
-    calls: Sequence[ToolCall]
-    finished: list[FinishedCall] = field(default_factory=list)
-    broken: str | None = None
-    """Why the rest are dropped, or why the last result needs its author's eyes."""
-    surprise: str | None = None
-
-    @property
-    def left(self) -> Sequence[ToolCall]:
-        return self.calls[len(self.finished) :]
-
-    @property
-    def going(self) -> bool:
-        return bool(self.left) and not self.broken
-
-
-@dataclass
 class TurnRunner:
     robot: Robot
     state: State
-    """The newest."""
+    """The newest state that the server reported."""
     events: Events
     withheld: Collection[str] = ()
-    """The robot's tools that no plan may call."""
-    stepping: TaskStepper | None = None
+    """The robot's tools that no source may call."""
+    task_stepper: TaskStepper | None = None
     adviser: Adviser = field(default_factory=Adviser)
     approval_s: float = 0
     """How long a call may wait for a person's answer in the console."""
@@ -60,70 +42,78 @@ class TurnRunner:
     in_flight: bool = False
     """Whether a call has been sent and not answered."""
     pictures: list[types.ImageContent] = field(default_factory=list)
-    """From the last result that had any."""
+    """The pictures of the last result that had any."""
 
     def __post_init__(self) -> None:
         self._tools = {tool.name: tool.meta or {} for tool in self.robot.tools}
         self._seen_at = time.monotonic()
 
-    @property
-    def known(self) -> list[str]:
-        return [name for name in (*self._tools, *self.adviser.own_tools) if name not in self.withheld]
+    async def run(
+        self,
+        source: CallSource,
+        veto: Callable[[CallSource, ToolCall], str | None],
+        review: Callable[[CallSource, FinishedCall], Awaitable[str | None]],
+        progress: ProgressFnT | None = None,
+    ) -> None:
+        """Run a source's calls until it has no more, or breaks.
 
-    async def advance(self, plan: Plan, progress: ProgressFnT | None = None) -> FinishedCall | None:
-        """Run the plan's next call, unless the plan breaks first."""
-        call = plan.left[0]
-        if rules.blind(call, plan.finished):
-            plan.broken = "declare_success must wait until you have seen the results before it"
-            return None
-        await self.freshen(plan)
-        if plan.broken:
-            return None
-        before = self.state
-        plan.finished.append(finished := await self._run(call, bool(plan.finished), progress))
-        if self.robot.dropped:
-            await self.look()
-        self._judge(plan, before, self._tools.get(canonical(call.name), {}).get(wire.GRIPS, False))
-        plan.broken = _joined(rules.setback(finished), plan.surprise)
-        return finished
+        The caller adds its own rules with `veto`, which sees each call before it is sent, and `review`, which sees each
+        result. Either breaks the source by returning a reason.
+        """
+        while not source.broken and (call := await source.next_call(self.state, self.steps)):
+            # Giving up is right whatever has changed, so it never waits for a reading.
+            if self._state_is_stale and call.name not in ("stop", "declare_failure"):
+                before = self.state
+                await self.read_state()
+                source.surprise = self._surprise(before, grips=False)
+            # Nothing is awaited between the veto and the call, so a stop either is seen here or follows the call.
+            source.broken = source.surprise or veto(source, call)
+            if source.broken:
+                source.left.insert(0, call)
+                return
+            before, planned = self.state, call.source == "agent" and bool(source.finished)
+            source.finished.append(finished := await self._call(call, planned, progress))
+            if self.robot.dropped:
+                await self.read_state()
+            source.surprise = self._surprise(before, self._tools.get(canonical(call.name), {}).get(wire.GRIPS, False))
+            setback, objection = source.receive(finished), await review(source, finished)
+            source.broken = _joined(setback, source.surprise) or objection
 
-    async def freshen(self, plan: Plan) -> None:
-        if self.robot.dropped or time.monotonic() > self._seen_at + _STALE_S:
-            await self.recheck(plan)
-
-    async def recheck(self, plan: Plan) -> None:
-        """Break a plan if the robot is no longer as its author last saw it. Giving up is right whatever has changed."""
-        if plan.left and plan.left[0].name not in ("stop", "declare_failure"):
-            before = self.state
-            await self.look()
-            self._judge(plan, before, grips=False)
-
-    async def look(self) -> None:
+    async def read_state(self) -> None:
         self.state, self._seen_at = await self.robot.state(), time.monotonic()
 
-    def _judge(self, plan: Plan, before: State, grips: bool) -> None:
-        dropped, self.robot.dropped = self.robot.dropped, False
-        plan.broken = plan.surprise = _joined(DROPPED if dropped else None, rules.surprise(before, self.state, grips))
+    def mark_state_stale(self) -> None:
+        """Have the state read again before the next call, however recent it is."""
+        self._seen_at = float("-inf")
 
-    def took(self, finished: FinishedCall) -> None:
-        """Take in a result, whoever made the call."""
+    @property
+    def _state_is_stale(self) -> bool:
+        return self.robot.dropped or time.monotonic() > self._seen_at + _STALE_S
+
+    def _surprise(self, before: State, grips: bool) -> str | None:
+        dropped, self.robot.dropped = self.robot.dropped, False
+        return _joined(DROPPED if dropped else None, rules.surprise(before, self.state, grips))
+
+    def track(self, finished: FinishedCall) -> None:
+        """Keep the state, the step count and the stepper up to date with a result, whoever made the call."""
         self.state, self._seen_at = finished.result.state, time.monotonic()
         if self.state.task:
             self.steps = self.state.task.steps
-        if self.stepping:
-            self.stepping.add_result(finished)
+        if self.task_stepper:
+            self.task_stepper.add_result(finished)
 
-    async def _run(self, call: ToolCall, planned: bool, progress: ProgressFnT | None) -> FinishedCall:
+    async def _call(self, call: ToolCall, planned: bool, progress: ProgressFnT | None) -> FinishedCall:
         rows = CallRows(self.events, call, self.steps, planned)
+        known = [name for name in (*self._tools, *self.adviser.own_tools) if name not in self.withheld]
         try:
             # stop gets through whatever its arguments are.
             sent = ToolCall("stop") if call.name == "stop" else call
-            result = rules.unsendable(sent, self.known, self.state) or await self._answer(sent, progress)
+            result = rules.unsendable(sent, known, self.state) or await self._answer(sent, progress)
         except BaseException:
             rows.cut_short()
             raise
         rows.finished(finished := FinishedCall(call, result))
-        self.took(finished)
+        self.track(finished)
         return finished
 
     async def _answer(self, call: ToolCall, progress: ProgressFnT | None) -> Result:
@@ -140,7 +130,7 @@ class TurnRunner:
 
     async def _send(self, call: ToolCall, progress: ProgressFnT | None) -> Result:
         self.in_flight = True
-        # A shadow answer may come during a motion, and a write that blocks would hold up the heartbeats.
+        # A decider in shadow mode may answer during a motion, and a slow write of its row would delay the heartbeats.
         with self.events.held():
             reply = await self.robot.send(call.name, call.arguments, progress)
             self.in_flight = False

@@ -1,11 +1,9 @@
-"""Serving MCP over stdio, in a process that cleans up after EOF and after a signal."""
+"""Serving MCP over stdio, with a limit on the size of a message."""
 
 import os
 import re
-import signal
-import socket
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -23,7 +21,6 @@ TOO_LARGE = "The message is larger than the limit of 1 MiB."
 # Clients put a request's id before its params or last of all.
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{1,128}")\s*'
 _FIRST_ID, _LAST_ID = re.compile(rb"^\s*\{[^{]*?" + _ID + b","), re.compile(_ID + rb"(?:,[^{}]*)?\}\s*$")
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 async def serve_stdio(server: Server[Any], on_refusal: Callable[[str], None] = lambda why: None) -> None:
@@ -65,33 +62,3 @@ def _skip(stdin: BinaryIO, start: bytes) -> int | str | None:
     if found is None:
         return None
     return found[1][1:-1].decode() if found[1].startswith(b'"') else int(found[1])
-
-
-async def exit_on_signal(clean_up: Callable[[], Awaitable[None]]) -> None:
-    """Run as a task: on SIGINT, SIGTERM or a closed terminal, clean up and end the process.
-
-    The exit is forced, because the thread that reads stdin cannot be cancelled. A wake-up socket serves in place of
-    anyio's signal receiver, which Windows lacks.
-    """
-    receiver, sender = socket.socketpair()
-    with receiver, sender:
-        sender.setblocking(False)
-        before = signal.set_wakeup_fd(sender.fileno())
-        # Under nohup, a closed terminal is to be ignored.
-        heeded = [
-            number for number in _SIGNALS if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN
-        ]
-        handlers = {number: signal.signal(number, lambda *_: None) for number in heeded}
-        try:
-            await anyio.wait_readable(receiver)
-            number = receiver.recv(1)[0]
-            try:
-                with anyio.CancelScope(shield=True):
-                    await clean_up()
-                sys.stderr.flush()
-            finally:
-                os._exit(128 + number)
-        finally:
-            signal.set_wakeup_fd(before)
-            for number, handler in handlers.items():
-                signal.signal(number, handler)

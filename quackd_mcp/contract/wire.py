@@ -2,7 +2,7 @@
 
 # On a tool.
 CLASS = "quackd/class"
-"""A verb's `VerbClass`. The tools beside the verbs have none."""
+"""A verb's `VerbClass`. The task tools, such as `assess_task`, have none."""
 GRIPS = "quackd/grips"
 """True on a verb that is meant to change what is held."""
 

@@ -1,4 +1,4 @@
-"""A tool call, with its questions put to a person in whichever way the client's era has."""
+"""A tool call, with its questions put to a person in the way that the client's MCP version has."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,7 +8,7 @@ import anyio
 from mcp import MCPError, types
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from quackd_mcp.contract import wire
+from quackd_mcp.contract import elicitation, wire
 from quackd_mcp.executor.approvals import Question
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.gates import Refusal
@@ -16,16 +16,8 @@ from quackd_mcp.executor.results import Reply
 from quackd_mcp.server.clients import Context, client_of, link_of, meta_text
 from quackd_mcp.server.tools import tool_result
 
-_LOOK_EVERY_S = 0.1
-# A field that must be set, because some hosts accept an empty form without showing it.
-_FORM = {
-    "type": "object",
-    "properties": {wire.CONFIRM_FIELD: {"type": "boolean", "title": "Let the robot do this"}},
-    "required": [wire.CONFIRM_FIELD],
-}
-_STALE = Refusal(
-    "confirm", "That confirmation was used already, has expired or covers another call. Call again without it."
-)
+_POLL_S = 0.1
+_STALE = Refusal("confirm", elicitation.STALE)
 _WITHDRAWN = "Nobody answered before the question expired or was withdrawn, as by a stop. Nothing ran."
 
 
@@ -52,15 +44,11 @@ class CallHandler:
         if params.request_state is not None and params.name != "stop" and not self._take_returned_answer():
             return tool_result(await self._executor.refuse(self._client, params.name, self._arguments, _STALE))
         reply = await self._call()
-        capabilities = self._ctx.session.client_capabilities
-        asking = capabilities.elicitation if capabilities else None
-        if (question := reply.question) is None or asking is None or (asking.url and not asking.form):
+        if (question := reply.question) is None or not elicitation.can_ask(self._ctx):
             return tool_result(reply)
         if self._ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            form = types.ElicitRequestFormParams(message=question.text, requested_schema=_FORM)
-            requests: types.InputRequests = {wire.CONFIRM_FIELD: types.ElicitRequest(params=form)}
             if params.request_state is None:
-                return types.InputRequiredResult(input_requests=requests, request_state=question.id)
+                return elicitation.input_required(elicitation.form(question.text), question.id)
         elif await self._ask_now(question):
             reply = await self._call()
         elif not self._waits(question):
@@ -88,14 +76,14 @@ class CallHandler:
 
             async def elicit() -> None:
                 with suppress(MCPError):
-                    form = await self._ctx.session.elicit_form(question.text, _FORM, self._ctx.request_id)
+                    form = await self._ctx.session.elicit_form(question.text, elicitation.SCHEMA, self._ctx.request_id)
                     self._record(question, form)
                 group.cancel_scope.cancel()
 
             group.start_soon(elicit)
             # It can also be answered elsewhere, expire, or be voided by a stop.
             while self._waits(question):  # noqa: ASYNC110
-                await anyio.sleep(_LOOK_EVERY_S)
+                await anyio.sleep(_POLL_S)
             group.cancel_scope.cancel()
         return question.answer is not None
 
@@ -105,11 +93,10 @@ class CallHandler:
         question = server.approvals.find(params.request_state or "", server.clock())
         if question is None or question.client.id != self._client.id:
             return False
-        self._record(question, (params.input_responses or {}).get(wire.CONFIRM_FIELD))
+        self._record(question, elicitation.returned_answer(params))
         return True
 
-    def _record(self, question: Question, response: object) -> None:
+    def _record(self, question: Question, answer: types.ElicitResult) -> None:
         # `cancel` means that nobody chose, so the question stays open for the console.
-        if isinstance(response, types.ElicitResult) and response.action != "cancel":
-            yes = response.action == "accept" and (response.content or {}).get(wire.CONFIRM_FIELD) is True
-            self._executor.answer(question.id, yes, by=f"a person at {self._client.name}")
+        if answer.action != "cancel":
+            self._executor.answer(question.id, elicitation.is_yes(answer), by=f"a person at {self._client.name}")

@@ -7,7 +7,8 @@ from threading import Thread
 import anyio
 
 from quackd_mcp.common.listen import Listener
-from quackd_mcp.common.stdio import exit_on_signal, serve_stdio
+from quackd_mcp.common.signals import exit_on_signal
+from quackd_mcp.common.stdio import serve_stdio
 from quackd_mcp.console.channel import OperatorChannel
 from quackd_mcp.console.client import running_servers
 from quackd_mcp.executor import journal, operator

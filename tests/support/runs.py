@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pilot.cli.decision import StepperOptions
 from pilot.client.robot import connect
 from pilot.models.api_model import ApiModel
 from pilot.models.catalogue import choose
@@ -99,6 +100,11 @@ async def run_replies(tmp_path, replies, body=None, duck=None, **options):
             return await run_task(
                 tmp_path / "runs", transport, model, duck or duck_text(PUPPET_VERBS), **options
             ), llm.requests
+
+
+def stepper_for(decider, mode="on"):
+    flags = StepperOptions(decision_llm="local", decision_url=decider.url, decision_mode=mode, decision_timeout=30)
+    return flags.stepper()
 
 
 def go(to, how="well"):

@@ -1,18 +1,22 @@
 import os
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from pilot.cli.decision import StepperOptions
 from pilot.client.robot import connect
 from pilot.relay.host_calls import HostCalls, elicit
 from pilot.relay.server import Relay
+from quackd_mcp.bodies.seam import Verb
+from quackd_mcp.common.schema import Args
 from tests.support.chat import ASSESS, SUCCESS, move
 from tests.support.commands import QUACKD, call, clear_to_move, on_asyncio
+from tests.support.ducks import duck_text
 from tests.support.remote import http_client, http_server, new_token
-from tests.support.runs import ChangingBody, InMemory, go
+from tests.support.rig import Go
+from tests.support.runs import ChangingBody, InMemory, go, run_replies, stepper_for
 from tests.support.system_one import SystemOne, in_order
 from tests.support.watching import calls, until
 
@@ -99,8 +103,7 @@ async def test_progress_passes_through_and_a_stop_or_a_cancel_ends_the_whole_pla
 
 async def test_the_stepper_takes_turns_only_inside_hand_over_and_reports_each():
     with SystemOne(in_order("look", "report_state")) as decider:
-        stepper = StepperOptions(decision_llm="local", decision_url=decider.url, decision_timeout=30).stepper()
-        async with host(ChangingBody(), stepper) as client:
+        async with host(ChangingBody(), stepper_for(decider)) as client:
             assert (await call(client, "hand_over"))["gate"] == "params"
             await clear_to_move(client)
             assert decider.requests == []
@@ -109,6 +112,23 @@ async def test_the_stepper_takes_turns_only_inside_hand_over_and_reports_each():
     assert "took 2 turns and handed back" in result["summary"]
     assert decider.requests[0]["state"]["goal"] == "Look around."
     assert result["state"]["verdict"] == "feasible"
+
+
+@on_asyncio
+@pytest.mark.parametrize(("gate", "taken"), [("precondition", ["nod", "look"]), ("failed", ["nod"])])
+async def test_pilot_and_relay_let_the_stepper_go_on_only_after_an_unmet_precondition(tmp_path, gate, taken):
+    body, duck = ChangingBody(), duck_text(["nod", "look"])
+    nod = Verb("nod", "", Args, lambda args, call: body._go(Go(how="badly"), call), needs_verdict=False)
+    body.verbs.append(replace(nod, check=lambda *_: "blocked") if gate == "precondition" else nod)
+    with SystemOne(in_order("nod", "look")) as decider:
+        async with host(body, stepper_for(decider)) as client:
+            relayed = await call(client, "hand_over", goal="Nod.")
+    with SystemOne(in_order("nod", "look")) as decider:
+        async with stepper_for(decider) as stepper:
+            await stepper.load()
+            run, _ = await run_replies(tmp_path, [[SUCCESS]], body, duck, context={"stepper": stepper})
+    assert [each["name"] for each in relayed["data"]["ran"]] == [row["name"] for row in run.rows("verb_end")] == taken
+    assert relayed["gate"] == run.rows("verb_end")[0]["gate"] == gate
 
 
 @on_asyncio

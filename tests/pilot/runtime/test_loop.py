@@ -5,22 +5,23 @@ from itertools import pairwise
 from threading import Event
 
 import anyio
+import anyio.lowlevel
 import pytest
 from mcp import types
 
-from pilot.cli.decision import StepperOptions
 from pilot.client.robot import connect
 from pilot.common.calls import ToolCall
 from pilot.models.history import MAX_EXCHANGES
 from pilot.models.interface import ToolSpec
 from pilot.records.events import Events
 from pilot.runtime.adviser import Adviser
-from pilot.runtime.turns import Plan, TurnRunner
+from pilot.runtime.sources import Plan
+from pilot.runtime.turns import TurnRunner
 from quackd_mcp.contract.results import Result
 from tests.support.chat import ASSESS, FAILURE, READ, STOP, SUCCESS, in_turn, news
 from tests.support.commands import on_asyncio
 from tests.support.ducks import duck_text
-from tests.support.runs import PUPPET_VERBS, ChangingBody, InMemory, go, run_replies
+from tests.support.runs import PUPPET_VERBS, ChangingBody, InMemory, go, run_replies, stepper_for
 from tests.support.system_one import SystemOne, in_order
 
 REMEMBER = ("remember", {"text": "The left side binds."})
@@ -197,10 +198,7 @@ async def test_a_call_can_wait_for_an_answer_in_the_console(tmp_path):
 
 
 async def with_decider(tmp_path, decider, replies, body=None, mode="on"):
-    stepper = StepperOptions(
-        decision_llm="local", decision_url=decider.url, decision_mode=mode, decision_timeout=30
-    ).stepper()
-    async with stepper:
+    async with stepper_for(decider, mode) as stepper:
         await stepper.load()
         return await run_replies(tmp_path, replies, body, context={"stepper": stepper})
 
@@ -254,7 +252,7 @@ async def test_nothing_is_written_or_shown_while_a_call_is_at_the_robot():
     runner = None
     async with connect(InMemory(Watched()), heartbeats=False) as robot:
         runner = TurnRunner(robot, await robot.state(), events)
-        await runner.advance(Plan([ToolCall("look")]))
+        await runner.run(Plan([ToolCall("look")]), lambda *_: None, lambda *_: anyio.lowlevel.checkpoint())
     assert set(during) == {1}
     assert [row["kind"] for row in rows] == ["verb_start", *["note"] * len(during), "verb_end"]
 

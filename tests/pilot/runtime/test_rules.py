@@ -41,10 +41,14 @@ def test_every_result_but_a_success_or_a_dry_run_is_a_setback():
     assert said == [None, None, "go did not succeed", "go did not succeed", "go was refused"]
 
 
-def test_only_a_success_declared_after_an_unseen_result_is_blind():
+def test_only_a_success_declared_after_an_unseen_result_claims_too_much():
     note, move = finished("remember"), finished()
-    assert [rules.blind(ToolCall("declare_success"), ran) for ran in ([], [note], [note, move])] == [False, False, True]
-    assert not rules.blind(ToolCall("declare_failure"), [move])
+    assert [rules.claims_unseen_success(ToolCall("declare_success"), ran) for ran in ([], [note], [note, move])] == [
+        False,
+        False,
+        True,
+    ]
+    assert not rules.claims_unseen_success(ToolCall("declare_failure"), [move])
 
 
 def test_an_unknown_tool_is_refused_with_the_names_that_would_work():
@@ -99,9 +103,9 @@ INFEASIBLE = {"verdict": "infeasible"}
     ],
 )
 def test_a_run_ends_only_on_what_the_server_accepted_or_reported(last, outcome):
-    assert (rules.ending(last) or [None])[0] == outcome
+    assert (rules.outcome(last) or [None])[0] == outcome
 
 
 def test_whoever_took_the_robot_is_named():
-    said = [rules.ending(finished(gate="lease", controller=who)).reason for who in ("lab", None)]
+    said = [rules.outcome(finished(gate="lease", controller=who)).reason for who in ("lab", None)]
     assert said == [f"{who} has taken control of the robot" for who in ("lab", "another client")]
