@@ -19,7 +19,7 @@ async def test_gates_refuse_in_their_stated_order():
         open_,
         halted="x",
         contract=open_.contract.model_copy(update={"allow": []}),
-        rival="x",
+        other_controller="x",
         exhausted="x",
         aborted="x",
         moving="x",
@@ -28,7 +28,7 @@ async def test_gates_refuse_in_their_stated_order():
     for gate, mend, mended in [
         ("halted", {"halted": None}, {}),
         ("allowlist", {"contract": open_.contract}, {}),
-        ("lease", {"rival": None}, {}),
+        ("lease", {"other_controller": None}, {}),
         ("params", {}, {"to": 1}),
         ("verdict", {"verdict": "feasible"}, {}),
         ("budget", {"exhausted": None}, {}),
