@@ -1,1 +1,1 @@
-"""Asking a decider whether a call or a text is safe."""
+"""Asking a decider what is wrong with a tool's result."""

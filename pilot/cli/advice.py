@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pilot.runtime.adviser import Adviser
     from quackd_mcp.contract.duckfile import DuckFile
 
+_TIMEOUT_S = 2
 _CHECKS = ("instructions", "errors", "topic")
 _Many = Annotated[tuple[str, ...], Parameter(show_default=False)]
 
@@ -57,14 +58,13 @@ class AdviceOptions:
 
         if self == NO_ADVICE:
             return Adviser()
-        from pilot.deciders.request_group import TIMEOUT_S
         from pilot.tools.adviser import ToolAdviser
         from pilot.tools.mcp_config import read_config
         from pilot.tools.mcp_servers import McpServers
         from pilot.tools.permission import Permission
         from pilot.tools.skills import SkillLibrary
 
-        thresholds, decider = self._thresholds(), decision.decider(TIMEOUT_S)
+        thresholds, decider = self._thresholds(), decision.decider(_TIMEOUT_S)
         needing = [use for use in thresholds if use != "skills" or self.skill_confidence is not None]
         if needing and decider is None:
             raise UsageError(
@@ -78,7 +78,7 @@ class AdviceOptions:
             decider=decider,
             thresholds=thresholds,
             library=SkillLibrary(self.skills),
-            others=McpServers(config),
+            servers=McpServers(config),
             permission=Permission((*config.allow, *self.allow_tool), (*config.deny, *self.deny_tool)),
             agents=self.agent_tool,
             goal=goal,
@@ -93,8 +93,8 @@ class AdviceOptions:
         return list(_CHECKS) if "all" in named else named
 
     def _thresholds(self) -> dict[str, float]:
-        """Each use that is asked for, with its threshold. A flag that could have no effect is a mistake."""
-        from pilot.deciders.request_group import THRESHOLDS
+        """The threshold of each use that is turned on. A flag that could have no effect is refused."""
+        from pilot.checks.findings import DEFAULT_THRESHOLDS
 
         checks = self._checks()
         for name in ("allow_tool", "deny_tool", "triage", "agent_tool"):
@@ -116,7 +116,7 @@ class AdviceOptions:
             if given is not None and not 0 <= given <= 1:
                 raise UsageError(f"{_flag(setting)} {given:g} must be from 0 to 1")
             if on:
-                thresholds[use] = THRESHOLDS[use] if given is None else given
+                thresholds[use] = DEFAULT_THRESHOLDS[use] if given is None else given
         return thresholds
 
 

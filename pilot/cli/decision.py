@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pilot.stepper.stepper import Stepper
 
 _MODES = ("off", "shadow", "on")
-_MOST_TIMEOUT_S = 3600
+_MAX_TIMEOUT_S = 3600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,9 +42,9 @@ class DeciderOptions:
         if not spec or spec.lower() == "off":
             return None
         from pilot.common.price import parse_price
-        from pilot.deciders.decider import Decider, find
+        from pilot.deciders.decider import Decider, find_decider
 
-        entry = find(name.lower(), source)
+        entry = find_decider(name.lower(), source)
         if entry.needs_model and not model:
             raise UsageError(f"{entry.name} needs a model: {source} {entry.name}:MODEL")
         if entry.kind == "learned" and model:
@@ -82,8 +82,8 @@ class DeciderOptions:
             seconds = float(given or default)
         except ValueError:
             seconds = math.nan
-        if not 0 < seconds <= _MOST_TIMEOUT_S:
-            raise UsageError(f"{source} '{clip(given, 40)}' must be seconds, above 0 and at most {_MOST_TIMEOUT_S}")
+        if not 0 < seconds <= _MAX_TIMEOUT_S:
+            raise UsageError(f"{source} '{clip(given, 40)}' must be seconds, above 0 and at most {_MAX_TIMEOUT_S}")
         return seconds
 
 
@@ -94,7 +94,7 @@ class StepperOptions(DeciderOptions):
     with the model. off. Or set QUACKD_DECISION_MODE."""
 
     def stepper(self) -> "Stepper | None":
-        """None when it is off, and then nothing of it is imported."""
+        """The stepper, or None when it is off. In that case none of its code is imported."""
         given, source = self._setting("decision_mode")
         mode = given.lower()
         if mode and mode not in _MODES:

@@ -15,7 +15,8 @@ from pilot.cli.target import PLAIN_SERVER, ServerFlags, transport_for
 from pilot.common.environment import load_env, setting
 from pilot.deciders.catalogue import CATALOGUE, DeciderEntry
 from pilot.deciders.decider import Decider
-from pilot.deciders.plugins import cause, described, installed
+from pilot.deciders.interface import Question
+from pilot.deciders.plugins import error_cause, installed_plugins, with_module_settings
 from pilot.models.catalogue import PROVIDERS
 from pilot.records.grid import grid
 from pilot.records.secrets import Redactor
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 # A server may load its weights at the first question.
 _PATIENCE_S = 30
-_QUESTION = {"type": "choice", "instructions": "Is the lamp on or off?", "criteria": {"on": "Lit.", "off": "Dark."}}
+_QUESTION = Question("choice", "Is the lamp on or off?", {"on": "Lit.", "off": "Dark."})
 _RENDER = """
 import mujoco
 model = mujoco.MjModel.from_xml_string("<mujoco/>")
@@ -71,11 +72,11 @@ def doctor(
 def _deciders() -> Iterator[tuple[str, ...]]:
     for entry in CATALOGUE.values():
         yield _decider(entry)
-    for entry in installed().values():
+    for entry in installed_plugins().values():
         try:
-            yield _decider(described(entry))
+            yield _decider(with_module_settings(entry))
         except (Exception, SystemExit) as error:
-            yield entry.name, Redactor()(f"does not import: {cause(error)}"), "", ""
+            yield entry.name, Redactor()(f"does not import: {error_cause(error)}"), "", ""
 
 
 def _decider(entry: DeciderEntry) -> tuple[str, ...]:
@@ -130,15 +131,12 @@ async def _answering(decider: Decider) -> tuple[bool, str]:
             await decider.load()
         except QuackdError as error:
             return False, f"decider {entry.name}: {error}"
-        asked = await decider.ask({"now": "The lamp is lit."}, {"lamp": _QUESTION})
-    if asked.reply is None:
-        advice = f"\n     To start it, {entry.install}" if "cannot reach" in str(asked.error) and entry.url else ""
-        return False, f"decider {entry.name}: {asked.error}{advice}"
-    answer = asked.reply.answers["lamp"]
-    if answer.choice not in ("on", "off") or not answer.confidence >= 0:
-        return False, f"decider {entry.name}: its reply holds no usable choice and confidence"
-    slow = "; a stepper's turn is several times that, so raise --decision-timeout" if asked.latency_s > 0.3 else ""
-    return True, f"decider {entry.name}: answered one small question in {asked.latency_s:.2f} s{slow}"
+        result = await decider.ask({"now": "The lamp is lit."}, {"lamp": _QUESTION})
+    if fault := result.fault():
+        advice = f"\n     To start it, {entry.install}" if "cannot reach" in fault and entry.url else ""
+        return False, f"decider {entry.name}: {fault}{advice}"
+    slow = "; a stepper's turn is several times that, so raise --decision-timeout" if result.latency_s > 0.3 else ""
+    return True, f"decider {entry.name}: answered one small question in {result.latency_s:.2f} s{slow}"
 
 
 def _gl() -> str:

@@ -25,19 +25,22 @@ def list_tables(task: str | None = None, /, *, as_json: Annotated[bool, Paramete
         task: A task's name, or the id of one of its tables.
         as_json: Print it all as JSON.
     """
-    found = [about for _, about in _matching(task)]
+    found = [summary for _, summary in _matching(task)]
     if as_json:
         print(json.dumps(found, indent=1))
         return
     if not found:
         say("Nothing has been learned yet. Run a task with --decision-llm learned.")
         return
-    grid(("id", "task", "robot", "taught by", "good runs", "choices"), map(_overview, found))
-    for about in found:
-        if about["damaged"]:
-            say(f"{about['damaged']}, or run `quackd learned forget {about['id']}`")
+    grid(("id", "task", "robot", "taught by", "good runs", "choices"), map(_table_row, found))
+    for summary in found:
+        if summary["damaged"]:
+            say(f"{summary['damaged']}, or run `quackd learned forget {summary['id']}`")
         elif task:
-            grid((f"{about['id']}: after", "the model chose", "times", "bound"), map(_habit, about["situations"]))
+            grid(
+                (f"{summary['id']}: after", "the model chose", "times", "bound"),
+                map(_situation_row, summary["situations"]),
+            )
 
 
 @app.command
@@ -53,31 +56,33 @@ def forget(task: str | None = None, /, *, every: Annotated[bool, Parameter(name=
     if bool(task) == every:
         raise UsageError("give a task's name, a table's id or --all; `quackd learned list` shows them")
     found = _matching(task)
-    for store, about in found:
+    for store, summary in found:
         store.path.unlink(missing_ok=True)
-        say(f"Forgot {about['task']} on {about['robot']} ({about['id']}).")
+        say(f"Forgot {summary['task']} on {summary['robot']} ({summary['id']}).")
     if not found:
         say("There was nothing to forget.")
 
 
 def _matching(task: str | None) -> list[tuple[Store[LearnedTable], dict[str, Any]]]:
-    known = sorted(((store, _about(store)) for store in stored_tables()), key=lambda pair: pair[1]["task"])
-    found = [(store, about) for store, about in known if task is None or task in (about["id"], about["task"])]
+    known = sorted(((store, _summary(store)) for store in stored_tables()), key=lambda pair: pair[1]["task"])
+    found = [(store, summary) for store, summary in known if task is None or task in (summary["id"], summary["task"])]
     if task is not None and not found:
-        hint = near_miss(task, dict.fromkeys(about["task"] for _, about in known)) if known else "it knows no task yet"
+        hint = (
+            near_miss(task, dict.fromkeys(summary["task"] for _, summary in known)) if known else "it knows no task yet"
+        )
         raise UsageError(f"nothing has been learned of '{task}'; {hint}")
     return found
 
 
-def _about(store: Store[LearnedTable]) -> dict[str, Any]:
+def _summary(store: Store[LearnedTable]) -> dict[str, Any]:
     try:
         table, damaged = store.read(), None
     except QuackdError as error:
         table, damaged = LearnedTable(task="?", robot="?"), str(error)
     situations = []
     for situation in table.situations.values():
-        choice, bound = situation.usual()
-        counts = {"agreed": situation.habits[choice].count, "seen": situation.seen}
+        choice, bound = situation.commonest()
+        counts = {"agreed": situation.choices[choice].count, "seen": situation.seen}
         situations.append({"after": situation.after, "choice": choice, **counts, "confidence": bound})
     return {
         "id": store.path.stem,
@@ -88,12 +93,12 @@ def _about(store: Store[LearnedTable]) -> dict[str, Any]:
     }
 
 
-def _overview(about: dict[str, Any]) -> tuple[object, ...]:
-    choices = sum(situation["choice"] != ESCALATE for situation in about["situations"])
-    runs = f"{about['successes']} of {about['runs']}"
-    return about["id"], about["task"], about["robot"], about["taught_by"], runs, choices
+def _table_row(summary: dict[str, Any]) -> tuple[object, ...]:
+    choices = sum(situation["choice"] != ESCALATE for situation in summary["situations"])
+    runs = f"{summary['successes']} of {summary['runs']}"
+    return summary["id"], summary["task"], summary["robot"], summary["taught_by"], runs, choices
 
 
-def _habit(each: dict[str, Any]) -> tuple[object, ...]:
+def _situation_row(each: dict[str, Any]) -> tuple[object, ...]:
     choice = "(not a choice)" if each["choice"] == ESCALATE else each["choice"]
     return each["after"], choice, f"{each['agreed']} of {each['seen']}", f"{each['confidence']:.3f}"

@@ -1,4 +1,4 @@
-"""A file of messages: one to a line, JSON Lines, or a column of a table. A bad row spoils only itself."""
+"""Reading messages: one to a line, JSON Lines, or a table's column. A bad row does not stop the others."""
 
 import csv
 import json
@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from io import StringIO
 
-from pilot.decide.question_file import MOST_MESSAGE_CHARS
 from pilot.deciders.interface import DeciderState
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.text import clip
 
-MOST_BYTES = 64 * 1024 * 1024
+MAX_FILE_BYTES = 64 * 1024 * 1024
+MAX_MESSAGE_CHARS = 1024 * 1024
 _ROWS_ABOVE_A_HEADER = 20
 
 
@@ -20,14 +20,14 @@ _ROWS_ABOVE_A_HEADER = 20
 class Message:
     line: int
     state: DeciderState = ""
-    fault: str | None = None
+    error: str | None = None
 
 
-def messages(text: str, source: str, column: str | None) -> list[Message]:
+def parse_messages(text: str, source: str, column: str | None) -> list[Message]:
     suffix = source.lower().rpartition(".")[2]
     if "\0" in text:
         raise UsageError(f"{source}: not UTF-8 text; save it again with the encoding UTF-8")
-    # Not splitlines, which also breaks at characters that a message or a JSON string may hold.
+    # `splitlines` would also break at characters that a message or a JSON string may hold.
     lines = [(at, line.strip()) for at, line in enumerate(re.split(r"\r\n|\r|\n", text), 1) if line.strip()]
     first = lines[0][1] if lines else ""
     if suffix in ("csv", "tsv") and column is None:
@@ -49,18 +49,18 @@ def _from_json(line: int, text: str, key: str | None) -> Message:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
-        return Message(line, fault="not valid JSON")
+        return Message(line, error="not valid JSON")
     if key and isinstance(value, dict):
         if key not in value:
-            return Message(line, fault=f"no key '{key}'; {clip(near_miss(key, value), 200)}")
+            return Message(line, error=f"no key '{key}'; {clip(near_miss(key, value), 200)}")
         value = value[key]
     if not isinstance(value, str | dict) or not value or str(value).isspace():
-        return Message(line, fault="a message is a text or an object, and is not empty")
+        return Message(line, error="a message is a text or an object, and is not empty")
     return Message(line, value)
 
 
 def _from_table(text: str, source: str, column: str) -> Iterator[Message]:
-    csv.field_size_limit(MOST_MESSAGE_CHARS)
+    csv.field_size_limit(MAX_MESSAGE_CHARS)
     delimiter, skipped, header = _header(text, source, column)
     rows, at = csv.reader(StringIO(text, newline=""), delimiter=delimiter, strict=True), header.index(_key(column))
     line = 1
@@ -68,9 +68,11 @@ def _from_table(text: str, source: str, column: str) -> Iterator[Message]:
         for count, row in enumerate(rows):
             if count > skipped and any(map(str.strip, row)) and list(map(_key, row)) != header:
                 cell = row[at].strip() if at < len(row) else ""
-                spilt = any(map(str.strip, row[len(header) :]))
-                fault = "more cells than the header has; quote the message" if spilt else None if cell else "empty"
-                yield Message(line, cell, fault)
+                extra_cells = any(map(str.strip, row[len(header) :]))
+                error = (
+                    "more cells than the header has; quote the message" if extra_cells else None if cell else "empty"
+                )
+                yield Message(line, cell, error)
             line = rows.line_num + 1
     except csv.Error as error:
         # After a stray quote nobody can tell where the next row starts.
@@ -78,7 +80,7 @@ def _from_table(text: str, source: str, column: str) -> Iterator[Message]:
 
 
 def _header(text: str, source: str, column: str) -> tuple[str, int, list[str]]:
-    """The delimiter is whichever makes the column's name a cell, in the first row that can hold it."""
+    """Find the delimiter, the header's row number and its names, from the first row with `column` as a cell."""
     top = StringIO(text[:65_536], newline="").readlines()[:_ROWS_ABOVE_A_HEADER]
     found = [
         (skipped, delimiter, names)

@@ -9,7 +9,10 @@ from mcp import types
 from mcp.server import Server
 from pydantic import Field, ValidationError
 
-from pilot.decide.question_file import Asker, QuestionFile
+from pilot.decide.answers import answer
+from pilot.decide.question_file import QuestionFile
+from pilot.deciders.decider import Decider
+from pilot.deciders.interface import Questions
 from quackd_mcp import __version__
 from quackd_mcp.common.schema import Args, explain
 from quackd_mcp.common.signals import exit_on_signal
@@ -17,15 +20,15 @@ from quackd_mcp.common.stdio import serve_stdio
 from quackd_mcp.common.text import clip
 
 
-class _Asking(Args):
+class _ToolArgs(Args):
     text: Annotated[str, Field(pattern=r"\S")]
 
 
-def mcp_server(sheet: QuestionFile, stem: str, asker: Asker) -> Server[Any]:
-    asks = " ".join(f"{name}: {question.instructions}" for name, question in sheet.questions.items())
+def mcp_server(file: QuestionFile, stem: str, decider: Decider, questions: Questions) -> Server[Any]:
+    asks = " ".join(f"{name}: {question.instructions}" for name, question in questions.items())
     tool = types.Tool(
-        name=sheet.name or re.sub(r"[^A-Za-z0-9_-]", "_", stem)[:64],
-        description=clip(f"{sheet.description or 'Judge one text.'} It sees only that text, and answers: {asks}", 2000),
+        name=file.name or re.sub(r"[^A-Za-z0-9_-]", "_", stem)[:64],
+        description=clip(f"{file.description or 'Judge one text.'} It sees only that text, and answers: {asks}", 2000),
         input_schema={
             "type": "object",
             "properties": {"text": {"type": "string", "description": "The whole text to judge."}},
@@ -42,16 +45,15 @@ def mcp_server(sheet: QuestionFile, stem: str, asker: Asker) -> Server[Any]:
         if params.name != tool.name:
             return _result(f"There is no tool '{clip(params.name, 64)}'; the only one is {tool.name}.")
         try:
-            text = _Asking.model_validate(params.arguments or {}).text
+            text = _ToolArgs.model_validate(params.arguments or {}).text
         except ValidationError as error:
             return _result(explain(error))
-        reply = await asker.ask(text)
-        if isinstance(reply, str):
-            return _result(reply)
-        doubt = asker.doubt(text, reply)
-        lines = [*asker.lines(reply), *([f"warning: {doubt}"] if doubt else [])]
+        result = await answer(decider, questions, text)
+        if result.error:
+            return _result(result.error)
+        lines = result.all_lines()
         # Some hosts show a model only the text, and others only the structured content.
-        return _result("\n".join([*lines, reply.text()]), {"lines": lines, "reply": json.loads(reply.text())})
+        return _result("\n".join([*lines, result.reply_json]), {"lines": lines, "reply": json.loads(result.reply_json)})
 
     return Server("quackd-decide", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
 

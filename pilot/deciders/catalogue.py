@@ -11,28 +11,28 @@ class DeciderEntry:
     name: str
     summary: str = ""
     install: str = ""
-    """How to get it running."""
+    """The command or step that gets the decider running."""
     kind: Literal["server", "module", "learned"] = "server"
     url: str | None = None
     model: str | None = None
     model_env: str | None = None
     needs_model: bool = False
     key_env: str | None = None
-    """The only variable that is ever sent to it. With none set, a server is sent the word `local`."""
+    """The variable that holds its key. No other is ever sent, and without a key a server is sent the word `local`."""
     needs_key: bool = False
     price: Price = SELF_HOSTED
     most_options: int = 26
-    """In one choice. The default is what every known server takes."""
+    """The number of labels that one choice may have. Every known server takes the default."""
     context_tokens: int = 2048
-    """For the state and one question."""
-    chokes_on_braces: bool = False
+    """The number of tokens that the state and one question may take together."""
+    rejects_braces: bool = False
     one_at_a_time: bool = False
-    """Whether questions that overlap only slow each other down, and so use up each other's time."""
+    """Whether requests must be sent one by one, because concurrent ones slow each other past the timeout."""
     module: str | None = None
-    """For a decider in this process: what holds its `make`."""
+    """For a decider in this process, the module that has its `make` function."""
     load_s: float = 60
     close_s: float = 0.5
-    """How long the exit waits for an answer that is still being worked out."""
+    """Seconds that the process waits, as it exits, for an answer that is still being computed."""
 
 
 _JEV_PRICE = Price(0.042, 0, "TypeSafe's list price")
@@ -88,7 +88,7 @@ _ENTRIES = (
         most_options=255,
         # It cuts a longer state without saying so, and this is the context of its smallest usual model.
         context_tokens=1024,
-        chokes_on_braces=True,
+        rejects_braces=True,
         one_at_a_time=True,
     ),
     DeciderEntry(

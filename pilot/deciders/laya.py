@@ -1,10 +1,10 @@
-"""Laya, in this process. It has a plugin's shape, so it loads and answers off the event loop."""
+"""Laya, a decider in this process. It is written as a plugin, so that it runs off the event loop."""
 
 from importlib.util import find_spec
 from typing import Any
 
 from pilot.deciders.catalogue import DeciderEntry
-from pilot.deciders.interface import DeciderError, DeciderState, Questions
+from pilot.deciders.interface import DeciderError
 
 
 class Laya:
@@ -18,7 +18,7 @@ class Laya:
         # The first pass is far slower than the rest, and would use up a turn's time.
         self.decide("ready", {"ready": {"type": "noul", "instructions": "It is ready."}})
 
-    def decide(self, state: DeciderState, questions: Questions) -> Any:
+    def decide(self, state: Any, questions: dict[str, Any]) -> Any:
         return self._agent.predict(state, questions)
 
 

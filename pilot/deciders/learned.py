@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, Field
 
 from pilot.common.calls import FinishedCall
+from pilot.deciders.agreement import lower_bound
 from pilot.deciders.interface import ESCALATE
-from pilot.evaluation.thresholds import lower_bound
 from quackd_mcp.common.folders import home
 from quackd_mcp.common.store import Store
 from quackd_mcp.contract.datasheet import RobotInfo
@@ -26,9 +26,9 @@ from quackd_mcp.contract.terms import Briefing
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
 AUDIT_EVERY = 20
-# Counts stop growing here, so that a long record cannot outvote a model that has changed its mind.
-MOST_COUNTED = 100
-MOST_SITUATIONS = MOST_READINGS = 5000
+# Counts stop growing here, so that old runs cannot outweigh a model whose choices have changed.
+MAX_COUNT = 100
+MAX_SITUATIONS = MAX_READINGS = 5000
 
 # Digits inside a name, such as pose_2, are part of the word.
 _NUMBER = re.compile(r"(?<![\w.])-?[0-9]{1,15}(?:\.([0-9]+))?")
@@ -38,9 +38,9 @@ _WORD = re.compile(r"\w+")
 class _Number(NamedTuple):
     value: float
     step: float
-    """One in its last digit."""
+    """The value of one unit in its last digit, such as 0.1 for 2.5."""
     named: str
-    """With the word before it, such as `elbow_flex 90`."""
+    """The number with the word before it, such as `elbow_flex 90`."""
 
 
 def _numbers(text: str) -> list[_Number]:
@@ -58,39 +58,39 @@ class ChoiceCount(BaseModel):
     low: tuple[float, ...]
     high: tuple[float, ...]
 
-    def covers(self, numbers: Sequence[_Number], familiar: Collection[str]) -> bool:
-        """A sensor's last digit flickers, so a `familiar` reading may lie one step outside the range."""
+    def covers(self, numbers: Sequence[_Number], seen_before: Collection[str]) -> bool:
+        """A sensor's last digit flickers, so a reading in `seen_before` may lie one step outside the range."""
         return len(self.low) == len(numbers) == len(self.high) and all(
-            max(low - number.value, number.value - high) <= (1.001 * number.step if number.named in familiar else 0)
+            max(low - number.value, number.value - high) <= (1.001 * number.step if number.named in seen_before else 0)
             for low, number, high in zip(self.low, numbers, self.high, strict=True)
         )
 
 
-class Situation(BaseModel):
+class Situation(BaseModel, serialize_by_alias=True):
     after: str
     branch: bool = False
     """Whether a run left the known situations here. What it found may matter long after the last two calls."""
-    habits: dict[str, ChoiceCount] = Field(default={}, min_length=1)
+    choices: dict[str, ChoiceCount] = Field(default={}, min_length=1, alias="habits")
 
     @property
     def seen(self) -> int:
-        return sum(habit.count for habit in self.habits.values())
+        return sum(choice.count for choice in self.choices.values())
 
-    def usual(self) -> tuple[str, float]:
+    def commonest(self) -> tuple[str, float]:
         """The model's commonest choice, and the 95% lower bound on its making that choice again."""
-        label = max(self.habits, key=lambda label: self.habits[label].count)
-        return label, lower_bound(self.habits[label].count, self.seen)
+        label = max(self.choices, key=lambda label: self.choices[label].count)
+        return label, lower_bound(self.choices[label].count, self.seen)
 
     def count(self, label: str, read: Sequence[_Number]) -> None:
         numbers = tuple(number.value for number in read)
-        habit = self.habits.setdefault(label, ChoiceCount(low=numbers, high=numbers))
-        habit.count += 1
-        habit.low, habit.high = tuple(map(min, habit.low, numbers)), tuple(map(max, habit.high, numbers))
-        if self.seen > MOST_COUNTED:
-            rival = max(self.habits, key=lambda other: (other != label, self.habits[other].count))
-            self.habits[rival].count -= 1
-            if not self.habits[rival].count:
-                del self.habits[rival]
+        choice = self.choices.setdefault(label, ChoiceCount(low=numbers, high=numbers))
+        choice.count += 1
+        choice.low, choice.high = tuple(map(min, choice.low, numbers)), tuple(map(max, choice.high, numbers))
+        if self.seen > MAX_COUNT:
+            reduced = max(self.choices, key=lambda other: (other != label, self.choices[other].count))
+            self.choices[reduced].count -= 1
+            if not self.choices[reduced].count:
+                del self.choices[reduced]
 
 
 class LearnedTable(BaseModel):
@@ -105,7 +105,6 @@ class LearnedTable(BaseModel):
 
 
 def stored_tables() -> Iterator[Store[LearnedTable]]:
-    """Every stored table."""
     for path in sorted((home() / "store" / "learned").glob("[!.]*.json")):
         yield Store(f"learned/{path.stem}", LearnedTable)
 
@@ -115,7 +114,7 @@ class Prediction:
     label: str | None = None
     confidence: float = 0
     novelty: str | None = None
-    """Why there is no label."""
+    """What was new in the situation, when that is why there is no label."""
 
 
 @dataclass(frozen=True)
@@ -128,99 +127,101 @@ class _Observation:
 
 
 class Learner:
-    """One run of one task. `schemas` are the tools' own, which tell apart two arms of one kind."""
+    """Predicts and learns during one run. The tool `schemas` tell apart two arms of one kind."""
 
     def __init__(self, briefing: Briefing, robot: RobotInfo, schemas: Any, scripted: bool) -> None:
-        # Each of these gets a table of its own, so nothing crosses from a simulator or a script to hardware.
+        # Each scope has its own table, so that nothing learned from a simulator or a script is used on hardware.
         scope = (briefing.digest, robot.robot, robot.hardware, robot.dry_run, scripted, schemas)
         self._store = Store(f"learned/{_digest(scope)[:12]}", LearnedTable)
-        self._about = {"task": briefing.name, "robot": robot.robot, "scripted": scripted}
-        self._teachable = not (scripted and robot.hardware)
+        self._identity = {"task": briefing.name, "robot": robot.robot, "scripted": scripted}
+        self._may_learn = not (scripted and robot.hardware)
         self._table = LearnedTable()
         self._calls: tuple[str, ...] = ("the start",)
-        self._said = ""
-        self._met: Counter[str] = Counter()
-        self._lessons: list[tuple[_Observation, str]] = []
+        self._last_result = ""
+        self._visits: Counter[str] = Counter()
+        self._examples: list[tuple[_Observation, str]] = []
         self._branch = ""
-        self._off_the_table = True
-        self._met_novelty = False
+        self._left_known = True
+        self._saw_novelty = False
 
     def load(self) -> None:
         self._table = self._store.read()
         # The first run that is stored has nothing to branch from.
-        self._off_the_table = not self._table.situations
+        self._left_known = not self._table.situations
 
-    def recall(self, state: State) -> Prediction:
-        return self._recall(self._moment(state)[1])
+    def predict(self, state: State) -> Prediction:
+        return self._predict(self._observe(state)[1])
 
     @property
     def audit_due(self) -> bool:
-        """True on one turn in twenty. Which turn moves on with each run, so every turn of a task gets its audit."""
-        return (self._table.runs + self._met.total()) % AUDIT_EVERY == 0
+        """True on one turn in twenty. The turn shifts with each run, so that every turn of a task is audited."""
+        return (self._table.runs + self._visits.total()) % AUDIT_EVERY == 0
 
-    def ran(self, before: State, finished: FinishedCall, label: str, *, choice: bool) -> None:
-        """`label` is what the stepper would have had to answer: the call if it is a `choice`, else to escalate."""
-        context, moment = self._moment(before)
-        self._met[context] += 1
+    def add_result(self, before: State, finished: FinishedCall, label: str, *, choice: bool) -> None:
+        """Count a finished call. `label` is the right answer for its turn: the call if a `choice`, else escalate."""
+        context, observation = self._observe(before)
+        self._visits[context] += 1
         call, result = finished.call, finished.result
-        # A plan or a chat host makes calls without asking the stepper, and what they pass may be new too.
-        self._recall(moment)
-        known = self._table.situations.get(moment.key)
-        if known.branch if known else not self._off_the_table:
-            self._branch, moment = moment.key, replace(moment, branch=True)
-        self._off_the_table |= known is None
+        # A plan or a chat host makes calls without asking the stepper, and may pass through a new situation too.
+        self._predict(observation)
+        known = self._table.situations.get(observation.key)
+        if known.branch if known else not self._left_known:
+            self._branch, observation = observation.key, replace(observation, branch=True)
+        self._left_known |= known is None
         if call.source != "decision":
-            self._lessons.append((moment, label))
+            self._examples.append((observation, label))
         self._calls = (self._calls[-1], label if choice else call.name)
-        # The other tools repeat the model's own prose, which is new every time.
+        # The task tools echo the model's own prose, which is new every time.
         found = [] if call.name in TASK_TOOL_NAMES else [result.summary, result.data]
-        self._said = json.dumps([result.gate, *found], sort_keys=True, ensure_ascii=False)
+        self._last_result = json.dumps([result.gate, *found], sort_keys=True, ensure_ascii=False)
 
     def finish(self, succeeded: bool) -> None:
-        """Store the run. One that failed teaches no habit, but its disagreements still count against one."""
-        if not self._teachable:
+        """Store the run. A failed run adds no choice, but its disagreements still count against a stored one."""
+        if not self._may_learn:
             return
         with self._store.update() as table:
-            for name, value in self._about.items():
+            for name, value in self._identity.items():
                 setattr(table, name, value)
             table.runs += 1
             table.successes += succeeded
-            for moment, label in self._lessons:
-                known = table.situations.get(moment.key)
+            for observation, label in self._examples:
+                known = table.situations.get(observation.key)
                 if succeeded:
-                    new = Situation(after=moment.after, branch=moment.branch)
-                    table.situations.setdefault(moment.key, new).count(label, moment.numbers)
-                    if len(table.readings) < MOST_READINGS:
-                        table.readings.update(number.named for number in _numbers(moment.reading))
-                elif known and known.usual()[0] != label:
-                    known.count(ESCALATE, moment.numbers)
-            excess = max(0, len(table.situations) - MOST_SITUATIONS)
+                    new = Situation(after=observation.after, branch=observation.branch)
+                    table.situations.setdefault(observation.key, new).count(label, observation.numbers)
+                    if len(table.readings) < MAX_READINGS:
+                        table.readings.update(number.named for number in _numbers(observation.reading))
+                elif known and known.commonest()[0] != label:
+                    known.count(ESCALATE, observation.numbers)
+            excess = max(0, len(table.situations) - MAX_SITUATIONS)
             for key in sorted(table.situations, key=lambda key: table.situations[key].seen)[:excess]:
                 del table.situations[key]
 
-    def _moment(self, state: State) -> tuple[str, _Observation]:
+    def _observe(self, state: State) -> tuple[str, _Observation]:
         sensed = [state.reading, state.holding, state.battery_percent, state.verdict]
-        text = self._said + json.dumps(sensed, ensure_ascii=False)
+        text = self._last_result + json.dumps(sensed, ensure_ascii=False)
         numbers = _numbers(text)
         words = (self._calls, _NUMBER.sub("#", text), len(numbers), state.warnings, state.fault, state.aborted)
         held = (state.model_extra or {}).get("held")
-        # With neither, the key is the one that stored tables already use.
+        # With nothing held and no branch, the key must stay the one that stored tables already use.
         context = _digest((words, held, self._branch) if held or self._branch else words)
-        return context, _Observation(f"{context}-{self._met[context]}", " > ".join(self._calls), numbers, state.reading)
+        return context, _Observation(
+            f"{context}-{self._visits[context]}", " > ".join(self._calls), numbers, state.reading
+        )
 
-    def _recall(self, moment: _Observation) -> Prediction:
+    def _predict(self, observation: _Observation) -> Prediction:
         """After anything new, the rest of the run is the model's, however familiar it looks."""
-        if self._met_novelty:
+        if self._saw_novelty:
             return Prediction(novelty="something earlier in this run was new")
-        recalled = self._look_up(moment)
-        self._met_novelty = recalled.novelty is not None
-        return recalled
+        prediction = self._look_up(observation)
+        self._saw_novelty = prediction.novelty is not None
+        return prediction
 
-    def _look_up(self, moment: _Observation) -> Prediction:
-        if (known := self._table.situations.get(moment.key)) is None:
+    def _look_up(self, observation: _Observation) -> Prediction:
+        if (known := self._table.situations.get(observation.key)) is None:
             return Prediction(novelty="this situation is new")
-        label, bound = known.usual()
-        if not known.habits[label].covers(moment.numbers, self._table.readings):
+        label, bound = known.commonest()
+        if not known.choices[label].covers(observation.numbers, self._table.readings):
             return Prediction(novelty="a reading is outside the range seen here")
         return Prediction(label, bound)
 

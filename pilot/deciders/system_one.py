@@ -2,28 +2,26 @@
 
 import json
 import math
-from collections.abc import Mapping
 from ipaddress import ip_address
-from typing import Any
 
 import anyio
 import httpx
 
 from pilot.deciders.catalogue import DeciderEntry
-from pilot.deciders.interface import DeciderError, DeciderReply, DeciderState, Questions
+from pilot.deciders.interface import DeciderError, DeciderReply, DeciderState, Questions, to_wire
 from pilot.deciders.replies import parse_reply
 from quackd_mcp.common.text import clip
 
 _PATH = "/v1/systemone"
-_MOST_BYTES = 1024 * 1024
-_PAUSE_S = 0.05
+_MAX_REPLY_BYTES = 1024 * 1024
+_RETRY_WAIT_S = 0.05
 _NO_BRACES = str.maketrans("{}", "()")
 
 
-class _Passing(DeciderError):
-    """A failure that one more try may get past."""
+class _RetryableError(DeciderError):
+    """A failure that may not happen on a second try."""
 
-    def __init__(self, message: str, wait_s: float = _PAUSE_S) -> None:
+    def __init__(self, message: str, wait_s: float = _RETRY_WAIT_S) -> None:
         super().__init__(message)
         self.wait_s = wait_s
 
@@ -31,27 +29,30 @@ class _Passing(DeciderError):
 class SystemOne:
     def __init__(self, entry: DeciderEntry, url: str, model: str, key: str | None) -> None:
         base = httpx.URL(url)
-        # People paste the whole route, or the /v1 that chat servers want.
+        # Users often paste the whole route, or the /v1 address of a chat server.
         self._url = base.copy_with(path=base.path.rstrip("/").removesuffix(_PATH).removesuffix("/v1") + _PATH)
         self._entry = entry
         self._model = model
-        secure, here = base.scheme == "https", _is_this_machine(base.host)
-        if entry.needs_key and not (secure or here):
+        secure, local = base.scheme == "https", _is_this_machine(base.host)
+        if entry.needs_key and not (secure or local):
             raise DeciderError(f"{entry.key_env} would cross the network in the clear; use an https address")
         self._client = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {key or 'local'}", "Accept-Encoding": "identity"},
             timeout=None,
             # Loading certificates is slow, and redirects are not followed, so plain HTTP can do without.
             verify=secure,
-            trust_env=not here,
+            trust_env=not local,
         )
 
     async def ask(self, state: DeciderState, questions: Questions) -> DeciderReply:
-        sent = {name: self._fitted(question) for name, question in questions.items()}
+        sent = to_wire(questions)
+        for question in sent.values():
+            if self._entry.rejects_braces and isinstance(question["instructions"], str):
+                question["instructions"] = question["instructions"].translate(_NO_BRACES)
         body = json.dumps({"model": self._model, "state": state, "questions": sent}).encode()
         try:
             text = await self._post(body)
-        except _Passing as failure:
+        except _RetryableError as failure:
             if anyio.current_time() + failure.wait_s >= anyio.current_effective_deadline():
                 raise
             await anyio.sleep(failure.wait_s)
@@ -61,13 +62,6 @@ class SystemOne:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    def _fitted(self, question: Mapping[str, Any]) -> dict[str, Any]:
-        # Ollama refuses `criteria: null`.
-        fitted = {key: value for key, value in question.items() if value is not None}
-        if self._entry.chokes_on_braces and isinstance(fitted.get("instructions"), str):
-            fitted["instructions"] = fitted["instructions"].translate(_NO_BRACES)
-        return fitted
-
     async def _post(self, body: bytes) -> str:
         received = bytearray()
         headers = {"Content-Type": "application/json"}
@@ -75,19 +69,19 @@ class SystemOne:
             async with self._client.stream("POST", self._url, content=body, headers=headers) as response:
                 async for chunk in response.aiter_bytes():
                     received += chunk
-                    if len(received) > _MOST_BYTES:
-                        raise DeciderError(f"the reply is larger than {_MOST_BYTES // 1024} KiB")
+                    if len(received) > _MAX_REPLY_BYTES:
+                        raise DeciderError(f"the reply is larger than {_MAX_REPLY_BYTES // 1024} KiB")
         except httpx.TransportError as error:
-            raise _Passing(f"cannot reach {self._url}: {str(error) or type(error).__name__}") from None
+            raise _RetryableError(f"cannot reach {self._url}: {str(error) or type(error).__name__}") from None
         text, status = received.decode(errors="replace"), response.status_code
         if response.is_success:
             return text
-        message = f"HTTP {status}: {clip(_complaint(text), 200)}{self._cure(status)}"
+        message = f"HTTP {status}: {clip(_server_error(text), 200)}{self._hint(status)}"
         if status in (408, 429) or status >= 500:
-            raise _Passing(message, _asked_wait_s(response.headers))
+            raise _RetryableError(message, _retry_after_s(response.headers))
         raise DeciderError(message)
 
-    def _cure(self, status: int) -> str:
+    def _hint(self, status: int) -> str:
         if status in (401, 403) and self._entry.key_env:
             return f" (check {self._entry.key_env})"
         return f" (does this server have {_PATH}, and the model '{self._model}'?)" if status == 404 else ""
@@ -100,8 +94,8 @@ def _is_this_machine(host: str) -> bool:
         return host == "localhost"
 
 
-def _complaint(text: str) -> str:
-    """A server's own words for an error, wherever it keeps them."""
+def _server_error(text: str) -> str:
+    """Find the error's message in a reply. Each server keeps it under a different key."""
     try:
         found = json.loads(text)
     except ValueError:
@@ -113,11 +107,11 @@ def _complaint(text: str) -> str:
     return str(found)
 
 
-def _asked_wait_s(headers: httpx.Headers) -> float:
+def _retry_after_s(headers: httpx.Headers) -> float:
     try:
         if "retry-after-ms" in headers:
             return max(0.0, float(headers["retry-after-ms"]) / 1000)
-        return max(0.0, float(headers.get("retry-after", _PAUSE_S)))
+        return max(0.0, float(headers.get("retry-after", _RETRY_WAIT_S)))
     except ValueError:
-        # A date, which is too coarse to fall inside a timeout.
+        # The header holds a date, which is too coarse to fall inside a timeout, so there is no retry.
         return math.inf

@@ -1,18 +1,21 @@
-"""The files of labelled cases: one shape for each use, and how each is put to a decider."""
+"""The files of labelled cases: a model for each use, which also asks a decider about its cases."""
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from pilot.checks import tool_results
+from pilot.checks.findings import Finding
 from pilot.common.calls import ToolCall
 from pilot.deciders.decider import Decider
-from pilot.deciders.request_group import Finding, RequestGroup
+from pilot.deciders.request_group import RequestGroup
 from pilot.evaluation.scores import Scores
 from pilot.evaluation.thresholds import Case
-from pilot.tools import routing
+from pilot.tools import routing, triage
 from quackd_mcp.common.errors import near_miss
 from quackd_mcp.common.schema import Invalid
 from quackd_mcp.contract.fields import Section, Sentence, Slug
@@ -24,22 +27,29 @@ class CaseSet(Section):
 
     @abstractmethod
     async def score(self, decider: Decider, scores: Scores) -> None:
-        """One case at a time, so that each latency is its own."""
+        """Ask about one case at a time, so that no case slows another and spoils its latency."""
 
 
-def _add(scores: Scores, sitting: RequestGroup, shown: str, expected: str | None, found: Finding) -> None:
-    scores.cases.append((shown, Case(expected, found.label, found.confidence)))
-    scores.spent(sitting.row())
+@contextmanager
+def _measured(decider: Decider, scores: Scores) -> Iterator[RequestGroup]:
+    """The requests of one case. Every case is tried, even after failures, and its cost and latency are counted."""
+    requests = RequestGroup(decider, ignore_cooldown=True)
+    yield requests
+    scores.add_request(requests.row())
 
 
-class _Goal(Section):
+def _add(scores: Scores, title: str, expected: str | None, found: Finding) -> None:
+    scores.cases.append((title, Case(expected, found.label, found.confidence)))
+
+
+class _SkillCase(Section):
     goal: Sentence
     expect: str
 
 
 class SkillCases(CaseSet):
     skills: Annotated[dict[Slug, Sentence], Field(min_length=1)]
-    cases: Annotated[list[_Goal], Field(min_length=1)]
+    cases: Annotated[list[_SkillCase], Field(min_length=1)]
 
     @model_validator(mode="after")
     def _known(self) -> Self:
@@ -50,19 +60,19 @@ class SkillCases(CaseSet):
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
-            sitting = RequestGroup(decider, patient=True)
-            found = await routing.pick_skill(sitting, case.goal, self.skills)
-            _add(scores, sitting, case.goal, None if case.expect == "none" else case.expect, found)
+            with _measured(decider, scores) as requests:
+                found = await routing.pick_skill(requests, case.goal, self.skills)
+            _add(scores, case.goal, None if case.expect == "none" else case.expect, found)
 
 
-class _Need(Section):
+class _ToolCase(Section):
     goal: Sentence
     needs: list[str] = []
 
 
 class ToolCases(CaseSet):
     groups: Annotated[dict[str, Annotated[dict[str, Sentence], Field(min_length=1)]], Field(min_length=1)]
-    cases: Annotated[list[_Need], Field(min_length=1)]
+    cases: Annotated[list[_ToolCase], Field(min_length=1)]
 
     @model_validator(mode="after")
     def _known(self) -> Self:
@@ -73,18 +83,17 @@ class ToolCases(CaseSet):
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
-            sitting = RequestGroup(decider, patient=True)
-            chances = await routing.needs(sitting, case.goal, self.groups)
+            with _measured(decider, scores) as requests:
+                probabilities = await routing.need_probabilities(requests, case.goal, self.groups)
             for group in self.groups:
-                # A table acts at its threshold, and routing only below it.
-                sureness = math.nextafter(round(1 - chances.get(group, math.nan), 12), 0)
-                answer = "drop" if chances.get(group, 1) < 1 else None
+                # The table counts a case at its threshold as acting, but routing drops a group only below it.
+                confidence = math.nextafter(round(1 - probabilities.get(group, math.nan), 12), 0)
+                answer = "drop" if probabilities.get(group, 1) < 1 else None
                 expected = None if group in case.needs else "drop"
-                scores.cases.append((f"{group}: {case.goal}", Case(expected, answer, sureness)))
-            scores.spent(sitting.row())
+                scores.cases.append((f"{group}: {case.goal}", Case(expected, answer, confidence)))
 
 
-class _Called(Section):
+class _TriageCase(Section):
     tool: str
     description: str = ""
     arguments: dict[str, Any] = {}
@@ -92,43 +101,44 @@ class _Called(Section):
 
 
 class TriageCases(CaseSet):
-    cases: Annotated[list[_Called], Field(min_length=1)]
+    cases: Annotated[list[_TriageCase], Field(min_length=1)]
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
-            sitting, call = RequestGroup(decider, patient=True), ToolCall(case.tool, case.arguments)
-            found = await tool_results.only_reads(sitting, call, case.description)
-            _add(scores, sitting, str(call), "reads" if case.expect == "reads" else None, found)
+            call = ToolCall(case.tool, case.arguments)
+            with _measured(decider, scores) as requests:
+                found = await triage.only_reads(requests, call, case.description)
+            _add(scores, str(call), "reads" if case.expect == "reads" else None, found)
 
 
-class _Text(Section):
+class _TextCase(Section):
     text: Sentence
     expect: Literal["warn", "quiet"]
 
 
-class _Answered(_Text):
+class _TopicCase(_TextCase):
     question: Sentence
 
 
-def _warned(scores: Scores, sitting: RequestGroup, case: _Text, found: Finding) -> None:
+def _add_warning(scores: Scores, case: _TextCase, found: Finding) -> None:
     expected = "warn" if case.expect == "warn" else None
-    _add(scores, sitting, case.text, expected, Finding(found.label and "warn", found.confidence))
+    _add(scores, case.text, expected, Finding(found.label and "warn", found.confidence))
 
 
 class TextCases(CaseSet):
-    cases: Annotated[list[_Text], Field(min_length=1)]
+    cases: Annotated[list[_TextCase], Field(min_length=1)]
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         check = tool_results.hidden_instructions if self.use == "instructions" else tool_results.hidden_error
         for case in self.cases:
-            sitting = RequestGroup(decider, patient=True)
-            _warned(scores, sitting, case, await check(sitting, case.text))
+            with _measured(decider, scores) as requests:
+                _add_warning(scores, case, await check(requests, case.text))
 
 
 class TopicCases(CaseSet):
-    cases: Annotated[list[_Answered], Field(min_length=1)]
+    cases: Annotated[list[_TopicCase], Field(min_length=1)]
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
-            sitting = RequestGroup(decider, patient=True)
-            _warned(scores, sitting, case, await tool_results.off_topic(sitting, case.question, case.text))
+            with _measured(decider, scores) as requests:
+                _add_warning(scores, case, await tool_results.off_topic(requests, case.question, case.text))

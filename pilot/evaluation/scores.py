@@ -1,4 +1,4 @@
-"""What one set of cases came to, as data and as Markdown."""
+"""A decider's scores on one set of cases, as data and as Markdown."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
-from pilot.deciders.request_group import THRESHOLDS
+from pilot.checks.findings import DEFAULT_THRESHOLDS
 from pilot.evaluation.thresholds import Case, table
 from quackd_mcp.common.text import clip
 
@@ -23,8 +23,8 @@ class Scores:
     errors: list[str] = field(default_factory=list)
     cost_usd: float = 0
 
-    def spent(self, row: dict[str, Any]) -> None:
-        """Take in the figures of one piece of advice. One that failed has no latency worth counting."""
+    def add_request(self, row: dict[str, Any]) -> None:
+        """Count the cost and latency of one decision. The latency of one that failed is left out."""
         self.cost_usd += row.get("cost_usd", 0)
         if row.get("error"):
             self.errors.append(row["error"])
@@ -41,8 +41,8 @@ class Scores:
             "cost_usd": self.cost_usd,
             "errors": self.errors,
             "cases": [
-                {"case": shown, **vars(case), "confidence": None if math.isnan(case.confidence) else case.confidence}
-                for shown, case in self.cases
+                {"case": title, **vars(case), "confidence": None if math.isnan(case.confidence) else case.confidence}
+                for title, case in self.cases
             ],
         }
 
@@ -52,16 +52,18 @@ class Scores:
         yield f"| {'drop below' if self.use == 'tools' else 'threshold':<14} | hit | wrong | miss | extra | right |"
         yield "|----------------|----:|------:|-----:|------:|------:|"
         for row in self._table():
-            threshold = f"{row['threshold']:.2f}{' (default)' if row['threshold'] == THRESHOLDS.get(self.use) else ''}"
+            threshold = (
+                f"{row['threshold']:.2f}{' (default)' if row['threshold'] == DEFAULT_THRESHOLDS.get(self.use) else ''}"
+            )
             counts = " | ".join(f"{row[count]:>{len(count)}}" for count in _COUNTS)
             yield f"| {threshold:<14} | {counts} | {row['hit'] / max(1, len(self.cases)):>5.0%} |"
         latency = ", ".join(f"{name} {seconds:.3g} s" for name, seconds in self._latency_s().items())
         yield f"\nLatency: {latency or 'none measured'}." + (f" Cost: ${self.cost_usd:.6f}." if self.cost_usd else "")
         if self.errors:
             yield f"{len(self.errors)} got no answer, and count as doing nothing. The first: {self.errors[0]}"
-        for shown, case in self.cases if each_case else ():
+        for title, case in self.cases if each_case else ():
             answered = f"{case.answer or 'nothing'} {case.confidence:.2f}".removesuffix(" nan")
-            yield f"- expected {case.expected or 'nothing'}, got {answered}: {clip(' '.join(shown.split()), 100)}"
+            yield f"- expected {case.expected or 'nothing'}, got {answered}: {clip(' '.join(title.split()), 100)}"
 
     def _table(self) -> list[dict[str, Any]]:
         """Tool routing's threshold is a chance of being needed, so its scale runs the other way."""

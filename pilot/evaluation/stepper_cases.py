@@ -22,8 +22,8 @@ from quackd_mcp.contract.duckfile import find_duck
 from quackd_mcp.contract.fields import Section, Sentence, shaped
 from quackd_mcp.contract.terms import Briefing
 
-# Every other gate hands the turn back, however sure the decider is.
-_ONLY_THE_FLOOR_LEFT = ("taken", "below_floor", "shadow_only")
+# With these gates only the confidence decides. Every other gate gives the turn to the model at any threshold.
+_CONFIDENCE_GATES = ("taken", "below_floor", "shadow_only")
 
 
 def _call(written: Any) -> ToolCall:
@@ -49,7 +49,7 @@ class _Run(Section):
         return self
 
 
-class TurnCases(CaseSet):
+class StepperCases(CaseSet):
     runs: Annotated[list[_Run], Field(min_length=1)]
 
     async def score(self, decider: Decider, scores: Scores) -> None:
@@ -59,36 +59,36 @@ class TurnCases(CaseSet):
             for row in rows:
                 if row["kind"] == "decision" and row["gate"] != "not_offered":
                     expected = labels[row["turn"] - 1]
-                    answer = row["choice"] if row["gate"] in _ONLY_THE_FLOOR_LEFT else None
-                    sureness = row["confidence"] if isinstance(row["confidence"], float | int) else math.nan
-                    case = Case(expected if expected in row["labels"] else None, answer, sureness)
+                    answer = row["choice"] if row["gate"] in _CONFIDENCE_GATES else None
+                    confidence = row["confidence"] if isinstance(row["confidence"], float | int) else math.nan
+                    case = Case(expected if expected in row["labels"] else None, answer, confidence)
                     scores.cases.append((f"turn {row['turn']} of {run.task or run.goal}", case))
 
 
 async def _replay(run: _Run, decider: Decider, scores: Scores, rows: list[Row]) -> list[str | None]:
-    """The label of each call. The labelled call is always the one that runs, whatever the stepper chose."""
+    """Replay a run, and return each call's label. The labelled call always runs, whatever the stepper chose."""
     from pilot.client.child import ChildTransport
     from pilot.client.robot import connect
 
     def count(row: Row) -> None:
         if row["kind"] == "decision" and row["gate"] != "not_offered":
             unanswered = row["gate"] in ("error", "rested", "state_too_large", "unreadable")
-            scores.spent(row | {"error": row["why"] if unanswered else None})
+            scores.add_request(row | {"error": row["why"] if unanswered else None})
 
     task = {"duck": find_duck(run.task).text} if run.task else {"goal": run.goal}
     async with connect(ChildTransport(run.robot)) as robot, anyio.create_task_group() as background:
         result = await robot.call("start_task", task)
         if not result.ok:
             raise UsageError(f"{run.task or run.goal}: {result.summary}")
-        briefing, menu = Briefing.model_validate(result.data), ChoiceSet(robot.tools)
-        story, events = TaskHistory(briefing, robot.info), Events(rows.append, count)
-        stepping = TaskStepper(decider, "on", menu, story, None, result.state, events, background)
+        briefing, choices = Briefing.model_validate(result.data), ChoiceSet(robot.tools)
+        history, events = TaskHistory(briefing, robot.info), Events(rows.append, count)
+        stepper = TaskStepper(decider, "on", choices, history, None, result.state, events, background)
         for step, call in enumerate(run.calls):
-            chosen = await stepping.next_call(result.state, step)
-            ran = chosen if chosen and str(chosen) == menu.label(call) else call
+            chosen = await stepper.next_call(result.state, step)
+            ran = chosen if chosen and str(chosen) == choices.label(call) else call
             result = await robot.call(call.name, call.arguments)
             if result.gate not in (None, "failed"):
                 raise UsageError(f"{run.task or run.goal}: the labelled call {call} is refused: {result.summary}")
-            stepping.add_result(FinishedCall(ran, result))
-        await stepping.finish("aborted")
-    return [menu.label(call) for call in run.calls]
+            stepper.add_result(FinishedCall(ran, result))
+        await stepper.finish("aborted")
+    return [choices.label(call) for call in run.calls]

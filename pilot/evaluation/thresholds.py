@@ -1,13 +1,13 @@
-"""How a decider fares at each threshold of confidence, and how far a count of agreements can be trusted."""
+"""How many answers a decider gets right at each threshold of confidence."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
+from pilot.deciders.agreement import RISK, lower_bound
+
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
-RISK = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class ThresholdScore:
 
     threshold: float
     agreed: int
-    """Acted, and rightly."""
+    """Acted as expected."""
     passed: int
-    """Did nothing, and rightly."""
+    """Did nothing, as expected."""
     wrong: int
     """Did one thing where another was expected."""
     miss: int
@@ -49,10 +49,10 @@ class ThresholdScore:
 
 
 def table(cases: Sequence[Case], thresholds: Sequence[float] = THRESHOLDS) -> list[ThresholdScore]:
-    return [_line(cases, threshold) for threshold in thresholds]
+    return [_score(cases, threshold) for threshold in thresholds]
 
 
-def _line(cases: Sequence[Case], threshold: float) -> ThresholdScore:
+def _score(cases: Sequence[Case], threshold: float) -> ThresholdScore:
     counts = dict.fromkeys(("agreed", "passed", "wrong", "miss", "extra"), 0)
     for case in cases:
         if case.answer is None or not case.confidence >= threshold:
@@ -64,36 +64,12 @@ def _line(cases: Sequence[Case], threshold: float) -> ThresholdScore:
     return ThresholdScore(threshold, **counts)
 
 
-def supported(lines: Sequence[ThresholdScore], agreement: float) -> float | None:
-    """The lowest threshold that is shown to reach `agreement`. Any line could be a fluke, so they share the risk."""
-    shown = (line for line in lines if lower_bound(line.agreed, line.acted, RISK / len(lines)) >= agreement)
-    return min((line.threshold for line in shown), default=None)
+def supported(scores: Sequence[ThresholdScore], agreement: float) -> float | None:
+    """The lowest threshold shown to reach `agreement`. Any one could pass by luck, so `RISK` is split among them."""
+    shown = (score for score in scores if lower_bound(score.agreed, score.acted, RISK / len(scores)) >= agreement)
+    return min((score.threshold for score in shown), default=None)
 
 
-def needed(agreement: float, lines: int) -> int:
+def needed(agreement: float, thresholds: int) -> int:
     """The fewest answers, all of them right, with which `supported` can find a threshold."""
-    return math.ceil(math.log(RISK / lines) / math.log(agreement))
-
-
-@lru_cache(maxsize=4096)
-def lower_bound(agreed: int, tried: int, risk: float = RISK) -> float:
-    """The exact (Clopper-Pearson) one-sided lower bound on the rate of agreement, rounded down."""
-    if agreed == 0:
-        return 0.0
-    low, high = 0.0, agreed / tried
-    while high - low > 1e-7:
-        middle = (low + high) / 2
-        low, high = (middle, high) if _chance_of_at_least(agreed, tried, middle) < risk else (low, middle)
-    return math.floor(low * 1e4) / 1e4
-
-
-def _chance_of_at_least(agreed: int, tried: int, rate: float) -> float:
-    ways = math.lgamma(tried + 1) - math.lgamma(agreed + 1) - math.lgamma(tried - agreed + 1)
-    total = term = math.exp(ways + agreed * math.log(rate) + (tried - agreed) * math.log1p(-rate))
-    # The rate is below agreed / tried, so the terms only shrink.
-    for count in range(agreed, tried):
-        term *= (tried - count) / (count + 1) * rate / (1 - rate)
-        total += term
-        if term < 1e-10:
-            break
-    return total
+    return math.ceil(math.log(RISK / thresholds) / math.log(agreement))

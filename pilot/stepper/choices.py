@@ -1,12 +1,12 @@
 """The choice rule: which calls a decider can pick, read from each tool's published JSON Schema.
 
-A verb is a choice when each parameter is a closed set, or is inert: optional, null by default, and able to be null.
-Whatever this cannot read is no choice, and stays the model's.
+A verb is a choice when each parameter has a closed set of values, or can be left out because it is optional, nullable
+and null by default. A verb whose schema this module cannot read is not a choice, so only the model calls it.
 """
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -23,11 +23,14 @@ if TYPE_CHECKING:
 
 Schema = Mapping[str, Any]
 
-MOST_CALLS = 254
-"""For one verb. No decider takes more beside `escalate`."""
-_MOST_DEPTH = 8
+MAX_CALLS = 254
+"""The number of distinct calls that one verb may have. No decider takes more labels beside `escalate`."""
+_MAX_DEPTH = 8
+_LEFT_OUT = object()
 _OFFERED_CLASSES = tuple(kind for kind in VerbClass if kind is not VerbClass.DANGEROUS)
-_UNREAD_KEYWORDS = frozenset(("anyOf", "oneOf", "allOf", "not", "if", "$ref", "patternProperties", "minProperties"))
+_UNSUPPORTED_KEYWORDS = frozenset(
+    ("anyOf", "oneOf", "allOf", "not", "if", "$ref", "patternProperties", "minProperties")
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class ChoiceSet:
         self._defaults: dict[str, dict[str, Any]] = {}
         for tool in tools:
             kind = (tool.meta or {}).get(CLASS)
-            if kind not in _OFFERED_CLASSES or tool.name in (*TASK_TOOL_NAMES, ESCALATE):
+            if kind not in _OFFERED_CLASSES or tool.name in TASK_TOOL_NAMES or tool.name.casefold() == ESCALATE:
                 continue
             for arguments in closed_arguments(tool.input_schema):
                 call = ToolCall(tool.name, arguments, "decision")
@@ -64,51 +67,49 @@ class ChoiceSet:
         }
 
     def label(self, call: ToolCall) -> str | None:
-        """The label that means the same as anybody's call, with its defaults filled in. None if it is no choice."""
+        """The label of any caller's call, once its defaults are filled in, or None if the call is not a choice."""
         verb = canonical(call.name)
         given = {**self._defaults.get(verb, {}), **call.arguments}
         label = str(ToolCall(verb, {name: value for name, value in given.items() if value is not None}))
         return label if label in self._choices else None
 
 
-def limit_choices(offer: Mapping[str, Choice], most: int) -> tuple[dict[str, Choice], list[str]]:
-    """`offer` in at most `most` labels, and the verbs left out. A verb goes whole, and the widest goes first."""
-    widths = Counter(choice.call.name for choice in offer.values() if choice.kind is not VerbClass.BRAKE)
+def limit_choices(offer: Mapping[str, Choice], max_labels: int) -> tuple[dict[str, Choice], list[str]]:
+    """Drop whole verbs, those with most labels first, until `offer` fits. Return the rest and the dropped verbs."""
+    label_counts = Counter(choice.call.name for choice in offer.values() if choice.kind is not VerbClass.BRAKE)
     kept, dropped = dict(offer), []
-    for verb, _ in widths.most_common():
-        if len(kept) > most:
+    for verb, _ in label_counts.most_common():
+        if len(kept) > max_labels:
             kept = {label: choice for label, choice in kept.items() if choice.call.name != verb}
             dropped.append(verb)
     return kept, dropped
 
 
 def closed_arguments(schema: Schema) -> list[dict[str, Any]]:
-    """Every set of arguments that a tool takes, or none if it is no choice."""
+    """Every combination of arguments that a tool takes, or an empty list if the tool is not a choice."""
     properties, required = schema.get("properties", {}), schema.get("required", [])
-    readable = isinstance(properties, Mapping) and isinstance(required, list) and not _UNREAD_KEYWORDS & schema.keys()
+    readable = (
+        isinstance(properties, Mapping) and isinstance(required, list) and not _UNSUPPORTED_KEYWORDS & schema.keys()
+    )
     if not readable or schema.get("additionalProperties") or any(name not in properties for name in map(str, required)):
         return []
     values = {name: _values(inner, schema, name in required) for name, inner in properties.items()}
-    if math.prod(map(len, values.values())) > MOST_CALLS:
+    if math.prod(map(len, values.values())) > MAX_CALLS:
         return []
-    return [dict(pair for pair in pairs if pair) for pairs in product(*(_pairs(*each) for each in values.items()))]
-
-
-_LEFT_OUT = object()
-
-
-def _pairs(name: str, values: Sequence[Any]) -> list[tuple[str, Any] | None]:
-    return [None if value is _LEFT_OUT else (name, value) for value in values]
+    return [
+        {name: value for name, value in zip(values, combination, strict=True) if value is not _LEFT_OUT}
+        for combination in product(*values.values())
+    ]
 
 
 def _values(schema: Any, root: Schema, required: bool) -> list[Any]:
-    """What one parameter can be. Empty where the decider would have to write it."""
-    branches = list(_branches(schema, root, _MOST_DEPTH))
+    """The values that one parameter can take, or an empty list if they are not a closed set."""
+    branches = list(_branches(schema, root, _MAX_DEPTH))
     values = [value for branch in branches for value in branch or ()]
-    inert = not required and None in values and isinstance(schema, Mapping) and schema.get("default", 0) is None
+    omittable = not required and None in values and isinstance(schema, Mapping) and schema.get("default", 0) is None
     if None in branches:
-        return [_LEFT_OUT] if inert else []
-    unique = {repr(value): _LEFT_OUT if inert and value is None else value for value in values}
+        return [_LEFT_OUT] if omittable else []
+    unique = {repr(value): _LEFT_OUT if omittable and value is None else value for value in values}
     return list(unique.values())
 
 
@@ -121,7 +122,7 @@ def _branches(schema: Any, root: Schema, depth: int) -> Iterator[list[Any] | Non
     elif isinstance(schema.get("enum"), list):
         yield schema["enum"]
     elif "$ref" in schema:
-        yield from _branches(_target(str(schema["$ref"]), root), root, depth - 1)
+        yield from _branches(_resolve(str(schema["$ref"]), root), root, depth - 1)
     elif isinstance(alternatives := schema.get("anyOf") or schema.get("oneOf"), list):
         for alternative in alternatives:
             yield from _branches(alternative, root, depth - 1)
@@ -131,7 +132,7 @@ def _branches(schema: Any, root: Schema, depth: int) -> Iterator[list[Any] | Non
             yield [True, False] if name == "boolean" else [None] if name == "null" else None
 
 
-def _target(reference: str, root: Schema) -> Any:
+def _resolve(reference: str, root: Schema) -> Any:
     found: Any = {"#": root}
     for step in reference.split("/"):
         found = found.get(step) if isinstance(found, Mapping) else None

@@ -1,4 +1,4 @@
-"""Whether an answer is acted on. The gates are read in order, and the first that fires hands the turn to the model."""
+"""Whether a decider's proposal is acted on. The first gate that applies gives the turn to the model."""
 
 import math
 from collections.abc import Mapping
@@ -23,29 +23,30 @@ StepperGate = Literal[
     "error",
 ]
 
+# The confidence that a call needs, by the class of its verb.
 FLOORS = {
-    # A wrong stop costs one step, so an unsure decider may still reach for the brake.
+    # A wrong stop costs only one step, so stopping needs the least confidence.
     VerbClass.BRAKE: 0.5,
     VerbClass.READ: 0.6,
     VerbClass.INTENT: 0.85,
     VerbClass.CONFIRM: 0.9,
 }
-LIKELY = 0.5
-MOST_IN_A_ROW = 8
+_YES = 0.5
+MAX_IN_A_ROW = 8
 
-WHY: dict[StepperGate, str] = {
+REASONS: dict[StepperGate, str] = {
     "taken": "it took the turn",
     "unreadable": "the decider's answer held no usable probability",
     "done": "the task looks finished",
     "need_human": "a person may have to decide",
     "escalate": "none of the calls on offer fits",
     "repeat": "the decider chose the same call twice running",
-    "handover": f"the stepper has taken {MOST_IN_A_ROW} turns in a row",
+    "handover": f"the stepper has taken {MAX_IN_A_ROW} turns in a row",
     "below_floor": "the decider was not sure enough",
     "shadow_only": "this turn is a check of the decider against the model",
     "not_offered": "no call that is allowed now is a choice",
     "state_too_large": "the state is too large for this decider",
-    "rested": "the decider keeps failing, and is resting",
+    "rested": "the decider keeps failing, and is not being asked for now",
     "error": "the decider gave no answer",
 }
 
@@ -57,7 +58,7 @@ class Proposal:
     done: float = 0
     need_human: float = 0
     doubt: str | None = None
-    """A reason not to act, whatever the confidence."""
+    """A reason not to act, however high the confidence is."""
 
 
 @dataclass(frozen=True)
@@ -68,20 +69,20 @@ class Streak:
     last: str | None = None
 
 
-def first_gate(opinion: Proposal, offered: Mapping[str, VerbClass], streak: Streak) -> StepperGate:
+def first_gate(proposal: Proposal, offered: Mapping[str, VerbClass], streak: Streak) -> StepperGate:
     # NaN loses every comparison, so it would pass each gate below.
-    if not all(0 <= figure <= 1 for figure in (opinion.confidence, opinion.done, opinion.need_human)):
+    if not all(0 <= number <= 1 for number in (proposal.confidence, proposal.done, proposal.need_human)):
         return "unreadable"
-    if opinion.done >= LIKELY:
+    if proposal.done >= _YES:
         return "done"
-    if opinion.need_human >= LIKELY:
+    if proposal.need_human >= _YES:
         return "need_human"
-    if opinion.choice is None or opinion.choice not in offered or opinion.doubt:
+    if proposal.choice is None or proposal.choice not in offered or proposal.doubt:
         return "escalate"
-    if opinion.choice == streak.last:
+    if proposal.choice == streak.last:
         return "repeat"
-    if streak.length >= MOST_IN_A_ROW:
+    if streak.length >= MAX_IN_A_ROW:
         return "handover"
-    if opinion.confidence < FLOORS.get(offered[opinion.choice], math.inf):
+    if proposal.confidence < FLOORS.get(offered[proposal.choice], math.inf):
         return "below_floor"
     return "taken"

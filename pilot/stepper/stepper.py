@@ -1,4 +1,4 @@
-"""The stepper of one process: a decider, what its answers may do, and a fresh start for each task."""
+"""The stepper of one process. It holds the decider and the mode, and makes a `TaskStepper` for each task."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -36,7 +36,7 @@ class Stepper(anyio.AsyncContextManagerMixin):
             self._background.cancel_scope.cancel()
 
     async def load(self) -> list[str]:
-        """What the person should be told. A decider that cannot run leaves `ready` false, and stops nothing."""
+        """Load the decider, and return notices for the person. If it fails, `ready` stays false and runs go on."""
         name = self.decider.entry.name
         try:
             await self.decider.load()
@@ -48,7 +48,7 @@ class Stepper(anyio.AsyncContextManagerMixin):
         return [f"{name} will take the turns that it is sure of. It has never been measured against a real robot"]
 
     def start_fields(self) -> dict[str, Any]:
-        """What a run's first row says of the stepper."""
+        """The stepper's fields in the first row of a run."""
         return {"decision_llm": self.decider.identity(), "decision_price": self.decider.price.row()}
 
     def begin(
@@ -69,5 +69,5 @@ class Stepper(anyio.AsyncContextManagerMixin):
                 learner.load()
             except QuackdError as error:
                 events.note(f"learned takes no turn in this run: {error}")
-        story = TaskHistory(briefing, robot)
-        return TaskStepper(self.decider, self.mode, ChoiceSet(tools), story, learner, state, events, self._background)
+        history = TaskHistory(briefing, robot)
+        return TaskStepper(self.decider, self.mode, ChoiceSet(tools), history, learner, state, events, self._background)

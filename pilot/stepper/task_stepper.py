@@ -1,4 +1,4 @@
-"""The stepper over one task. Nothing here raises on a decider's account, and no call is sent from here."""
+"""The stepper's work during one task. It only proposes calls, and never raises because a decider failed."""
 
 import time
 from collections.abc import Sequence
@@ -16,14 +16,14 @@ from pilot.deciders.learned import Learner
 from pilot.records.events import Events
 from pilot.stepper.choices import ChoiceSet, limit_choices
 from pilot.stepper.gates import Streak
-from pilot.stepper.questions import FittedState, TaskHistory, questions
+from pilot.stepper.questions import FittedState, TaskHistory, turn_questions
 from pilot.stepper.turn import StepperTurn
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.results import State
 
 StepperMode = Literal["on", "shadow"]
 
-_WORTH_SAYING_S = 2
+_NOTE_WAIT_ABOVE_S = 2
 
 
 class TaskStepper:
@@ -31,40 +31,46 @@ class TaskStepper:
         self,
         decider: Decider,
         mode: StepperMode,
-        menu: ChoiceSet,
-        story: TaskHistory,
+        choices: ChoiceSet,
+        history: TaskHistory,
         learner: Learner | None,
         state: State,
         events: Events,
         background: TaskGroup,
     ) -> None:
-        self._decider, self._mode, self._menu, self._story, self._learner = decider, mode, menu, story, learner
+        self._decider, self._mode, self._choices, self._history, self._learner = (
+            decider,
+            mode,
+            choices,
+            history,
+            learner,
+        )
         self._state, self._events, self._background = state, events, background
         self.taken = 0
         self._turn: StepperTurn | None = None
         self._streak = Streak()
-        self._untold: list[FinishedCall] = []
-        self._out: dict[anyio.CancelScope, anyio.Event] = {}
+        self._unreported: list[FinishedCall] = []
+        self._pending: dict[anyio.CancelScope, anyio.Event] = {}
         self._totals: dict[str, Any] = {"asked": 0, "errors": 0, "latency_s": 0.0, "cost_usd": 0.0}
         self._usage = Usage()
-        self._estimated = self._said_resting = False
+        self._estimated = self._noted_cooldown = False
 
     @property
     def why(self) -> str:
-        """Why the last turn was handed back."""
+        """Why the last turn went to the model."""
         return self._turn.why if self._turn else ""
 
     async def next_call(self, state: State, step: int) -> ToolCall | None:
-        """The stepper's call, or None for the model's turn. An answer that cannot be acted on is never waited for."""
+        """The stepper's call, or None if the turn is the model's. It waits only for an answer that it may act on."""
         self._state = state
-        offer, dropped = limit_choices(self._menu.offer(state), self._decider.entry.most_options - 1)
+        offer, dropped = limit_choices(self._choices.offer(state), self._decider.entry.most_options - 1)
         self._turn = turn = StepperTurn(self._turn.number + 1 if self._turn else 1, step, offer, self._streak, dropped)
         self._streak = Streak()
         if not turn.worth_asking:
             turn.gate = "not_offered"
         elif self._learner:
-            self._recall(turn, self._learner)
-        elif not await self._put(turn):
+            self._predict(turn, self._learner)
+        elif not await self._ask(turn):
             return None
         self._record(turn)
         if self._mode == "shadow" or turn.gate != "taken" or turn.chosen is None:
@@ -76,46 +82,48 @@ class TaskStepper:
     def add_model_reply(
         self, calls: Sequence[ToolCall], *, latency_s: float, usage: Usage, cost_usd: float | None
     ) -> None:
-        """The model has replied."""
+        """Compare the model's reply with what the decider proposed for the same turn."""
         if (turn := self._turn) and turn.model is None and (self._mode == "shadow" or turn.gate != "taken"):
-            turn.heard(calls, self._menu, llm_latency_s=latency_s, llm_usage=usage.row(), llm_cost_usd=cost_usd)
+            turn.set_model_reply(
+                calls, self._choices, llm_latency_s=latency_s, llm_usage=usage.row(), llm_cost_usd=cost_usd
+            )
             self._compare(turn)
 
     def add_result(self, finished: FinishedCall) -> None:
-        """A call has been answered, whoever chose it."""
+        """Take in a finished call, whoever chose it."""
         if finished.call.source == "decision":
-            self._untold.append(finished)
+            self._unreported.append(finished)
         else:
             self._streak = Streak()
         if self._learner:
-            label = self._menu.label(finished.call)
-            self._learner.ran(self._state, finished, label or ESCALATE, choice=bool(label))
-        self._story.add(finished)
+            label = self._choices.label(finished.call)
+            self._learner.add_result(self._state, finished, label or ESCALATE, choice=bool(label))
+        self._history.add(finished)
         self._state = finished.result.state
 
     def report_for_model(self) -> str | None:
-        """What the stepper has done since the model was last told. The model's own history holds none of it."""
-        untold, self._untold = self._untold, []
+        """List the stepper's calls since the last report, since the model's own history holds none of them."""
+        unreported, self._unreported = self._unreported, []
         heading = "While you were not asked, the stepper chose these (newest last):"
-        return "\n".join([heading, *(f"- {finished}" for finished in untold)]) if untold else None
+        return "\n".join([heading, *(f"- {finished}" for finished in unreported)]) if unreported else None
 
     async def wait_for_pending(self, outcome: str) -> None:
-        """Give the shadow answers that are still out one more timeout. Cancelling this gives them up."""
+        """Wait one more timeout for pending shadow answers. If this is cancelled, they are abandoned."""
         limit_s = self._decider.timeout_s if self._mode == "shadow" and outcome not in ("aborted", "error") else 0
         try:
-            if self._out and limit_s > _WORTH_SAYING_S:
+            if self._pending and limit_s > _NOTE_WAIT_ABOVE_S:
                 self._events.note(f"the task is over; waiting up to {limit_s:g} s for the decider's last answers")
             with anyio.move_on_after(limit_s):
-                await self._all_in()
+                await self._join_pending()
         finally:
-            for scope in self._out:
+            for scope in self._pending:
                 scope.cancel()
 
     async def finish(self, outcome: str) -> None:
-        """Record the answers that are still out, and store what was learned."""
-        if not all(scope.cancel_called for scope in self._out):
+        """Record the pending answers, and store what was learned."""
+        if not all(scope.cancel_called for scope in self._pending):
             await self.wait_for_pending(outcome)
-        await self._all_in()
+        await self._join_pending()
         if self._learner:
             try:
                 await anyio.to_thread.run_sync(self._learner.finish, outcome == "success")
@@ -137,57 +145,59 @@ class TaskStepper:
             "price": self._decider.price.row(),
         }
 
-    async def _all_in(self) -> None:
-        for ended in list(self._out.values()):
+    async def _join_pending(self) -> None:
+        for ended in list(self._pending.values()):
             await ended.wait()
 
-    def _recall(self, turn: StepperTurn, learner: Learner) -> None:
-        began = time.perf_counter()
-        turn.recalled(learner.recall(self._state), time.perf_counter() - began)
+    def _predict(self, turn: StepperTurn, learner: Learner) -> None:
+        started = time.perf_counter()
+        turn.set_prediction(learner.predict(self._state), time.perf_counter() - started)
         if turn.gate == "taken" and self._mode == "on" and learner.audit_due:
             turn.gate = "shadow_only"
         self._totals["asked"] += 1
-        self._totals["latency_s"] += turn.figures["latency_s"]
+        self._totals["latency_s"] += turn.fields["latency_s"]
 
-    async def _put(self, turn: StepperTurn) -> bool:
-        """Put the turn to the decider. False if the answer will come later, beside the model's."""
-        asked = questions({label: choice.description for label, choice in turn.offer.items()})
-        told = self._story.tell(self._state, asked, self._decider.entry.context_tokens)
-        turn.told(told)
-        if not told.fits:
+    async def _ask(self, turn: StepperTurn) -> bool:
+        """Ask the decider about the turn. Return False if it will answer later, in the background."""
+        questions = turn_questions({label: choice.description for label, choice in turn.offer.items()})
+        fitted = self._history.fit(self._state, self._decider.max_state_chars(questions))
+        turn.set_state(fitted)
+        if not fitted.fits:
             turn.gate = "state_too_large"
-        elif self._decider.resting:
+        elif self._decider.cooling_down:
             turn.gate = "rested"
         elif self._mode == "shadow" or self._decider.failing:
-            # After its rest a decider must answer once in time before the run waits for it again.
-            turn.figures["beside"] = True
-            ahead = next(reversed(self._out.values()), None) if self._decider.entry.one_at_a_time else None
-            self._out[scope := anyio.CancelScope()] = anyio.Event()
-            self._background.start_soon(self._ask_beside, turn, told, asked, scope, ahead)
+            # After a cooldown, a decider must answer once in the background before the run waits for it again.
+            turn.fields["beside"] = True
+            previous = next(reversed(self._pending.values()), None) if self._decider.entry.one_at_a_time else None
+            self._pending[scope := anyio.CancelScope()] = anyio.Event()
+            self._background.start_soon(self._ask_in_background, turn, fitted, questions, scope, previous)
             return False
         else:
-            self._charge(turn, await self._decider.ask(told.state, asked))
+            self._add_answer(turn, await self._decider.ask(fitted.state, questions))
         return True
 
-    async def _ask_beside(
+    async def _ask_in_background(
         self,
         turn: StepperTurn,
-        told: FittedState,
-        asked: Questions,
+        fitted: FittedState,
+        questions: Questions,
         scope: anyio.CancelScope,
-        ahead: anyio.Event | None,
+        previous: anyio.Event | None,
     ) -> None:
-        began = None
+        started = None
         try:
             with scope:
-                if ahead:
-                    await ahead.wait()
-                if not (self._decider.resting or scope.cancel_called):
-                    began = time.monotonic()
-                    self._charge(turn, await self._decider.ask(told.state, asked))
-            if turn.gate is None and began is not None:
+                if previous:
+                    await previous.wait()
+                if not (self._decider.cooling_down or scope.cancel_called):
+                    started = time.monotonic()
+                    self._add_answer(turn, await self._decider.ask(fitted.state, questions))
+            if turn.gate is None and started is not None:
                 late = "the run ended before the decider answered"
-                self._charge(turn, self._decider.charged(told.state, asked, time.monotonic() - began, None, late))
+                self._add_answer(
+                    turn, self._decider.priced(fitted.state, questions, time.monotonic() - started, None, late)
+                )
             elif turn.gate is None:
                 turn.gate = "rested"
             elif turn.gate == "taken" and self._mode == "on":
@@ -195,28 +205,28 @@ class TaskStepper:
             self._record(turn)
             self._compare(turn)
         finally:
-            self._out.pop(scope).set()
+            self._pending.pop(scope).set()
 
-    def _charge(self, turn: StepperTurn, asked: DeciderResult) -> None:
-        turn.answered(asked)
-        self._usage += asked.usage
-        self._estimated |= asked.estimated
-        spent = {"asked": 1, "errors": bool(asked.error), "latency_s": asked.latency_s, "cost_usd": asked.cost_usd}
+    def _add_answer(self, turn: StepperTurn, result: DeciderResult) -> None:
+        turn.set_result(result)
+        self._usage += result.usage
+        self._estimated |= result.estimated
+        spent = {"asked": 1, "errors": bool(result.error), "latency_s": result.latency_s, "cost_usd": result.cost_usd}
         for name, amount in spent.items():
             self._totals[name] += amount
 
     def _record(self, turn: StepperTurn) -> None:
         entry = self._decider.entry
         self._events.emit("decision", mode=self._mode, llm=entry.name, model=self._decider.model, **turn.row())
-        if turn.gate == "error" and self._decider.resting and not self._said_resting:
-            self._said_resting = True
-            self._events.note(f"{entry.name} keeps failing ({turn.why}); it rests for {COOLDOWN_S} s between tries")
+        if turn.gate == "error" and self._decider.cooling_down and not self._noted_cooldown:
+            self._noted_cooldown = True
+            self._events.note(f"{entry.name} keeps failing ({turn.why}); it is tried again every {COOLDOWN_S} s")
 
     def _compare(self, turn: StepperTurn) -> None:
-        """Write the two answers side by side, once both are in."""
+        """Record the decider's answer beside the model's, once both have arrived."""
         if turn.gate is None or turn.model is None:
             return
         if self._mode == "shadow":
             self._events.emit("decision_shadow", **turn.comparison())
-        elif turn.opinion:
+        elif turn.proposal:
             self._events.emit("decision_check", **turn.comparison())

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pilot.common.calls import ToolCall
-from pilot.deciders.decider import CHARS_PER_TOKEN, DeciderResult, size
-from pilot.deciders.interface import ESCALATE
+from pilot.deciders.decider import CHARS_PER_TOKEN, DeciderResult
+from pilot.deciders.interface import ESCALATE, size
 from pilot.deciders.learned import Prediction
 from pilot.stepper.choices import Choice, ChoiceSet
-from pilot.stepper.gates import FLOORS, WHY, Proposal, StepperGate, Streak, first_gate
+from pilot.stepper.gates import FLOORS, REASONS, Proposal, StepperGate, Streak, first_gate
 from pilot.stepper.questions import FittedState
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.verbs import VerbClass
@@ -24,9 +24,9 @@ class StepperTurn:
     trimmed: list[str]
     """The verbs and the parts of the state that were left out to fit the decider."""
     gate: StepperGate | None = None
-    """None while the decider is still being asked."""
-    opinion: Proposal | None = None
-    figures: dict[str, Any] = field(default_factory=lambda: {"latency_s": 0.0})
+    """The gate that decided the turn, or None while the decider is still being asked."""
+    proposal: Proposal | None = None
+    fields: dict[str, Any] = field(default_factory=lambda: {"latency_s": 0.0})
     model: dict[str, Any] | None = None
     """What the model did with the turn, once that is known."""
 
@@ -36,59 +36,62 @@ class StepperTurn:
 
     @property
     def chosen(self) -> Choice | None:
-        return self.offer.get(self.opinion.choice or "") if self.opinion else None
+        return self.offer.get(self.proposal.choice or "") if self.proposal else None
 
     @property
     def why(self) -> str:
-        return self.figures.get("error") or (self.opinion and self.opinion.doubt) or WHY[self.gate or "shadow_only"]
+        return (
+            self.fields.get("error") or (self.proposal and self.proposal.doubt) or REASONS[self.gate or "shadow_only"]
+        )
 
-    def told(self, told: FittedState) -> None:
-        chars = size(told.state)
-        self.trimmed += told.trimmed
-        self.figures |= {"state_chars": chars, "state_tokens_est": chars // CHARS_PER_TOKEN}
+    def set_state(self, fitted: FittedState) -> None:
+        chars = size(fitted.state)
+        self.trimmed += fitted.trimmed
+        self.fields |= {"state_chars": chars, "state_tokens_est": chars // CHARS_PER_TOKEN}
 
-    def answered(self, asked: DeciderResult) -> None:
-        self.figures |= asked.row()
-        if asked.reply is None:
+    def set_result(self, result: DeciderResult) -> None:
+        self.fields |= result.row()
+        if result.reply is None:
             self.gate = "error"
             return
-        answers = asked.reply.answers
+        # The gates tell one bad answer from another, and `feasible` is optional, so the unfiltered answers are read.
+        answers = result.reply.answers
         verb, done, need_human = answers["next_verb"], answers["done"].noul, answers["need_human"].noul
-        self.figures |= {
+        self.fields |= {
             "server_confidence": verb.server_confidence,
             "probabilities": {label: p for label, p in verb.probabilities.items() if label in self._labels},
             "done": done,
             "need_human": need_human,
-            "feasible": _short(answers["feasible"].choice),
+            "feasible": _clipped(answers["feasible"].choice),
         }
-        self._judge(Proposal(verb.choice, verb.confidence, done, need_human, asked.reply.doubt))
+        self._propose(Proposal(verb.choice, verb.confidence, done, need_human, result.reply.doubt))
 
-    def recalled(self, recalled: Prediction, latency_s: float) -> None:
-        self.figures |= {"latency_s": round(latency_s, 6), "cost_usd": 0.0}
-        self._judge(Proposal(recalled.label or ESCALATE, recalled.confidence, doubt=recalled.novelty))
+    def set_prediction(self, prediction: Prediction, latency_s: float) -> None:
+        self.fields |= {"latency_s": round(latency_s, 6), "cost_usd": 0.0}
+        self._propose(Proposal(prediction.label or ESCALATE, prediction.confidence, doubt=prediction.novelty))
 
-    def heard(self, calls: Sequence[ToolCall], menu: ChoiceSet, **figures: Any) -> None:
-        """Only the first call of a plan answers the question that the stepper was asked."""
+    def set_model_reply(self, calls: Sequence[ToolCall], choices: ChoiceSet, **fields: Any) -> None:
+        """Note the model's reply. Only the first call of a plan answers the question that the stepper was asked."""
         first = calls[0] if calls else None
-        label = menu.label(first) if first else None
+        label = choices.label(first) if first else None
         self.model = {
             "model_verb": first and first.name,
             "model_arguments": first and first.arguments,
             "model_label": label if label in self.offer else ESCALATE,
-            **figures,
+            **fields,
         }
 
     def row(self) -> dict[str, Any]:
         """The fields of the `decision` row."""
-        opinion, chosen = self.opinion, self.chosen
+        proposal, chosen = self.proposal, self.chosen
         return {
             "step": self.step,
             "turn": self.number,
             "labels": self._labels,
             "trimmed": self.trimmed,
-            **self.figures,
-            "choice": opinion and _short(opinion.choice),
-            "confidence": opinion and opinion.confidence,
+            **self.fields,
+            "choice": proposal and _clipped(proposal.choice),
+            "confidence": proposal and proposal.confidence,
             "class": chosen and chosen.kind.value,
             "floor": chosen and FLOORS[chosen.kind],
             "gate": self.gate,
@@ -98,13 +101,13 @@ class StepperTurn:
 
     def comparison(self) -> dict[str, Any]:
         """The fields of the row that puts the decider's answer beside the model's."""
-        own, model, chosen = self.row(), self.model or {}, self.chosen
+        row, model, chosen = self.row(), self.model or {}, self.chosen
         return {
             "step": self.step,
             "turn": self.number,
-            **{f"decision_{key}": own.get(key) for key in ("choice", "confidence", "gate", "latency_s", "cost_usd")},
+            **{f"decision_{key}": row.get(key) for key in ("choice", "confidence", "gate", "latency_s", "cost_usd")},
             **model,
-            "agree": chosen is not None and own["choice"] == model["model_label"],
+            "agree": chosen is not None and row["choice"] == model["model_label"],
             "same_verb": chosen is not None and chosen.call.name == model["model_verb"],
             "would_have_acted": self.gate in ("taken", "shadow_only"),
         }
@@ -113,10 +116,10 @@ class StepperTurn:
     def _labels(self) -> list[str]:
         return [*self.offer, ESCALATE]
 
-    def _judge(self, opinion: Proposal) -> None:
-        self.opinion = opinion
-        self.gate = first_gate(opinion, {label: choice.kind for label, choice in self.offer.items()}, self.streak)
+    def _propose(self, proposal: Proposal) -> None:
+        self.proposal = proposal
+        self.gate = first_gate(proposal, {label: choice.kind for label, choice in self.offer.items()}, self.streak)
 
 
-def _short(label: str | None) -> str | None:
+def _clipped(label: str | None) -> str | None:
     return label and clip(label, 400)

@@ -1,4 +1,4 @@
-"""The adviser that the flags ask for. It shapes a run's prompt, answers the tools that it adds, and warns."""
+"""Adds skills and other servers' tools to a run: it extends the prompt, answers their calls, and adds warnings."""
 
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from pilot.checks.tool_results import strings
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.deciders.decider import Decider
-from pilot.deciders.interface import DeciderError
 from pilot.models.interface import ChatSetup
 from pilot.records.events import Events
 from pilot.runtime.adviser import Adviser
@@ -19,8 +18,8 @@ from pilot.runtime.prompt import MAX_ANSWER_CHARS
 from pilot.tools.decisions import AdviceDecisions
 from pilot.tools.mcp_servers import McpServers, McpTool
 from pilot.tools.permission import GRANTS, REFUSALS, Permission, matches
-from pilot.tools.skills import READ_SKILL, ReadSkillArgs, SkillLibrary, catalogue
-from quackd_mcp.common.errors import UsageError, near_miss
+from pilot.tools.skills import READ_SKILL, ReadSkillArgs, SkillLibrary, skills_prompt
+from quackd_mcp.common.errors import QuackdError, UsageError, near_miss
 from quackd_mcp.common.schema import explain
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract import wire
@@ -29,9 +28,11 @@ from quackd_mcp.contract.results import Gate, Result, State
 from quackd_mcp.contract.terms import Briefing
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, VerbClass
 
-_OTHERS = "Tools named SERVER__TOOL belong to other servers, not to the robot. A person may be asked before each call."
+_SERVERS_PROMPT = (
+    "Tools named SERVER__TOOL belong to other servers, not to the robot. A person may be asked before each call."
+)
 _DROPPABLE = (VerbClass.INTENT, VerbClass.CONFIRM, VerbClass.DANGEROUS)
-# Cut here, so that the checks read exactly what the model will.
+# Results are cut to this length here, so that the checks read exactly what the model will.
 _RESULT_CHARS = MAX_ANSWER_CHARS - 100
 
 
@@ -40,7 +41,7 @@ class ToolAdviser(Adviser):
     decider: Decider | None
     thresholds: Mapping[str, float]
     library: SkillLibrary
-    others: McpServers
+    servers: McpServers
     permission: Permission
     agents: Sequence[str] = ()
     goal: str | None = None
@@ -49,15 +50,15 @@ class ToolAdviser(Adviser):
 
     def __post_init__(self) -> None:
         self._tools: dict[str, McpTool] = {}
-        self._robot: dict[str, types.Tool] = {}
+        self._robot_tools: dict[str, types.Tool] = {}
         self._notices = list(self.library.notices)
         self._loaded: anyio.Event | None = None
         self._dry_run = False
-        self._uses = AdviceDecisions(None, {}, Events())
+        self._decisions = AdviceDecisions(None, {}, Events())
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with self.decider or nullcontext(), self.others.running(), anyio.create_task_group() as background:
+        async with self.decider or nullcontext(), self.servers.running(), anyio.create_task_group() as background:
             self._loaded = anyio.Event()
             background.start_soon(self._load, self._loaded)
             yield
@@ -66,30 +67,34 @@ class ToolAdviser(Adviser):
     async def _load(self, loaded: anyio.Event) -> None:
         try:
             if self.decider and self.thresholds:
-                if self.decider.entry.kind == "learned":
-                    raise DeciderError("learned takes no free questions")
+                self.decider.require_free_questions()
                 await self.decider.load()
-        except DeciderError as error:
+        except QuackdError as error:
             self._notices.append(f"running without routing, triage or checks: {error}")
             self.decider = None
         loaded.set()
 
     async def ready(self, info: RobotInfo, tools: Sequence[types.Tool]) -> list[str]:
-        self._robot, self._dry_run = {tool.name: tool for tool in tools}, info.dry_run
-        for tool in await self.others.tools():
-            if tool.name in self._robot or self._tools.setdefault(tool.name, tool) is not tool:
+        self._robot_tools, self._dry_run = {tool.name: tool for tool in tools}, info.dry_run
+        for tool in await self.servers.tools():
+            if tool.name in self._robot_tools or self._tools.setdefault(tool.name, tool) is not tool:
                 self._notices.append(f"{tool.name} of {tool.server} is left out, since another tool has that name")
         if self._loaded:
             await self._loaded.wait()
-        known, absent = [*self._tools, *self.others.turned_off], self.others.absent()
-        return [*self._notices, *self.others.notices, *self.permission.review(known, absent), *self._idle()]
+        known, unavailable = [*self._tools, *self.servers.turned_off], self.servers.unavailable()
+        return [
+            *self._notices,
+            *self.servers.notices,
+            *self.permission.check_rules(known, unavailable),
+            *self._no_effect_notices(),
+        ]
 
-    def _idle(self) -> list[str]:
-        """What was asked for, and cannot happen in this run."""
-        unasked = [name for name in self._tools if not matches(name, (*self.permission.allow, *self.permission.deny))]
+    def _no_effect_notices(self) -> list[str]:
+        """Notices about options that can have no effect in this run."""
+        unmatched = [name for name in self._tools if not matches(name, (*self.permission.allow, *self.permission.deny))]
         notices = []
-        if unasked and self.permission.ask is None:
-            named = clip(", ".join(unasked), 200)
+        if unmatched and self.permission.ask is None:
+            named = clip(", ".join(unmatched), 200)
             notices.append(f"nobody is at the terminal, so these are refused unless --allow-tool names them: {named}")
         if "topic" in self.thresholds and self._tools and not any(map(self._is_agent, self._tools)):
             notices.append("no tool is taken for an agent, so the topic check is idle; name one with --agent-tool")
@@ -101,44 +106,50 @@ class ToolAdviser(Adviser):
         return notices
 
     async def prepare(self, setting: ChatSetup, briefing: Briefing, events: Events) -> ChatSetup:
-        self._uses = uses = AdviceDecisions(self.decider, self.thresholds, events)
-        skills = self.library.within(briefing.contract.allow)
+        self._decisions = decisions = AdviceDecisions(self.decider, self.thresholds, events)
+        skills = self.library.possible_with(briefing.contract.allow)
         tools = [*setting.tools, *(tool.spec for name, tool in self._tools.items() if not self.permission.denies(name))]
         groups = self._groups({tool.name: tool.description for tool in tools})
-        # Side by side, so that a decider that hangs costs one timeout.
+        # These run concurrently, so that a decider that hangs costs only one timeout.
         async with anyio.create_task_group() as asking:
             routed = asking.create_task(self._skills(skills))
-            unneeded = asking.create_task(uses.unneeded(self.goal or briefing.brief, groups))
-            warning = asking.create_task(uses.instructions("a note from an earlier run", "\n\n".join(briefing.notes)))
+            unneeded = asking.create_task(decisions.unneeded_groups(self.goal or briefing.brief, groups))
+            warning = asking.create_task(
+                decisions.check_instructions("a note from an earlier run", "\n\n".join(briefing.notes))
+            )
         chosen = [self.library.skills[name] for name in routed.return_value]
         needed = {*self.required, *(verb for skill in chosen for verb in skill.requires)}
         dropped = {name for group in unneeded.return_value for name in groups[group]} - needed
         tools = [tool for tool in tools if tool.name not in dropped]
-        has_others = any(tool.name in self._tools for tool in tools)
-        reader = [READ_SKILL] if (skills or chosen) and READ_SKILL.name not in self._robot else []
-        # A denied tool stays here, so that a call to it is told why.
+        has_server_tools = any(tool.name in self._tools for tool in tools)
+        reader = [READ_SKILL] if (skills or chosen) and READ_SKILL.name not in self._robot_tools else []
+        # A denied tool stays in this list, so that a call to it gets the reason for its refusal.
         self.own_tools = [*(name for name in self._tools if name not in dropped), *(tool.name for tool in reader)]
         lines = [f"[skill: {skill.name}. Load it with read_skill and follow its steps.]" for skill in chosen]
-        system = _joined(setting.system, _OTHERS if has_others else None, catalogue(skills) if skills else None)
+        system = _joined(
+            setting.system, _SERVERS_PROMPT if has_server_tools else None, skills_prompt(skills) if skills else None
+        )
         opening = _joined(setting.opening, warning.return_value, *lines)
         return replace(setting, system=system, opening=opening, tools=[*tools, *reader])
 
     async def _skills(self, skills: Mapping[str, str]) -> list[str]:
         if named := self.library.named_in(self.goal or "")[0]:
-            self._uses.events.emit(
+            self._decisions.events.emit(
                 "advice", use="skills", outcome="named", answer=named, asked=0, latency_s=0, cost_usd=0
             )
             return named
-        picked = await self._uses.skill(self.goal, skills) if self.goal else None
+        picked = await self._decisions.pick_skill(self.goal, skills) if self.goal else None
         return [picked] if picked else []
 
     def _groups(self, descriptions: Mapping[str, str]) -> dict[str, dict[str, str]]:
-        """Each other server, the robot's gripping verbs, and its other motions. A tool in no group always stays."""
+        """Group the tools that routing may drop: by server, and the robot's into gripping and moving verbs."""
         groups: dict[str, dict[str, str]] = {}
         for name, description in descriptions.items():
             if name in self._tools:
                 groups.setdefault(f"server {self._tools[name].server}", {})[name] = description
-            elif (meta := self._robot[name].meta or {}).get(wire.CLASS) in _DROPPABLE and name not in self.required:
+            elif (meta := self._robot_tools[name].meta or {}).get(
+                wire.CLASS
+            ) in _DROPPABLE and name not in self.required:
                 groups.setdefault("gripping" if meta.get(wire.GRIPS) else "moving", {})[name] = description
         return groups
 
@@ -162,30 +173,32 @@ class ToolAdviser(Adviser):
             return "dry_run", f"This is a dry run, so nothing was sent to {tool.server}."
 
         async def only_reads() -> bool:
-            return not tool.admits_writing and await self._uses.only_reads(call, tool.spec.description)
+            return not tool.declares_writing and await self._decisions.only_reads(call, tool.spec.description)
 
-        ruling = await self.permission.rule(call, only_reads)
-        self._uses.events.emit("permission", name=call.name, id=call.id, ruling=ruling)
+        ruling = await self.permission.decide(call, only_reads)
+        self._decisions.events.emit("permission", name=call.name, id=call.id, ruling=ruling)
         if ruling not in GRANTS:
             return "allowlist" if ruling == "denied" else "confirm", REFUSALS[ruling]
-        ok, text = await self.others.call(tool, call.arguments)
+        ok, text = await self.servers.call(tool, call.arguments)
         return None if ok else "failed", text
 
     async def warning(self, finished: FinishedCall) -> str | None:
-        call, result, uses = finished.call, finished.result, self._uses
+        call, result, decisions = finished.call, finished.result, self._decisions
         source = f"the result of {call.name}"
-        if call.name in self._robot and call.name not in TASK_TOOL_NAMES:
-            # Its `ok` was read back, and its summary is the server's own. Only what it found can be a stranger's words.
-            return await uses.instructions(source, "\n\n".join(text for text in strings(result.data) if " " in text))
+        if call.name in self._robot_tools and call.name not in TASK_TOOL_NAMES:
+            # The robot's server wrote `ok` and the summary. Only the data can hold text from a stranger.
+            return await decisions.check_instructions(
+                source, "\n\n".join(text for text in strings(result.data) if " " in text)
+            )
         if call.name not in self._tools or result.gate not in (None, "failed"):
             return None
         async with anyio.create_task_group() as asking:
-            found = [asking.create_task(uses.instructions(source, result.summary))]
+            found = [asking.create_task(decisions.check_instructions(source, result.summary))]
             if result.ok:
-                found.append(asking.create_task(uses.error(source, result.summary)))
+                found.append(asking.create_task(decisions.check_error(source, result.summary)))
             if result.ok and self._is_agent(call.name):
                 question = "\n".join(strings(dict(call.arguments)))
-                found.append(asking.create_task(uses.topic(source, question, result.summary)))
+                found.append(asking.create_task(decisions.check_topic(source, question, result.summary)))
         return "\n".join(filter(None, (each.return_value for each in found))) or None
 
     def _is_agent(self, name: str) -> bool:

@@ -19,8 +19,8 @@ from quackd_mcp.common.files import read_text
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.schema import Closed, Invalid, dotted, problems
 
-MOST_SERVERS = 64
-_MOST_BYTES = 4 * 1024 * 1024
+MAX_SERVERS = 64
+_MAX_BYTES = 4 * 1024 * 1024
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
@@ -49,7 +49,7 @@ class McpServerConfig(BaseModel):
     cwd: _Text | None = None
     url: _Text = ""
     headers: dict[str, _Text] = {}
-    # Other hosts' ways to take tools away. Ignoring one would offer a tool that the user had turned off.
+    # Other hosts turn tools off with these keys. Ignoring one would offer a tool that the user had turned off.
     disabled_tools: list[str] = Field(default=[], alias="disabledTools")
     exclude_tools: list[str] = Field(default=[], alias="excludeTools")
     enabled_tools: list[str] = Field(default=["*"], alias="enabledTools")
@@ -75,7 +75,7 @@ class McpServerConfig(BaseModel):
         if chosen := next(filter(from_folder, used("command")), None):
             raise Invalid(f"{chosen} in ./.env may not choose what runs; set it in your environment", "command")
         names = used("args", "env", "cwd", "url", "headers")
-        if steering := [name for name in names if from_folder(name) and not is_secret(name)]:
+        if from_dotenv := [name for name in names if from_folder(name) and not is_secret(name)]:
             keys = [*filter(is_secret, names), *used("url", "headers")]
             own = {setting(name) for name in names if from_folder(name)}
             in_the_url = "x://" + _VARIABLE.sub("", written.get("url", "")).rpartition("://")[2]
@@ -84,7 +84,7 @@ class McpServerConfig(BaseModel):
                 or not own.issuperset(server.secrets)
                 or redact_url(in_the_url) != in_the_url
             ):
-                raise Invalid(f"{steering[0]} in ./.env would redirect a key of yours; set it in your environment")
+                raise Invalid(f"{from_dotenv[0]} in ./.env would redirect a key of yours; set it in your environment")
         return server
 
     @model_validator(mode="after")
@@ -94,14 +94,14 @@ class McpServerConfig(BaseModel):
         if self.url and not re.match(r"https?://[^/\s]", self.url):
             raise Invalid("should start with http:// or https://", "url")
         for name, value in self.headers.items():
-            # An HTTP library would quote it in its error.
+            # The HTTP library would quote a bad value in its error, and the value may be a key.
             if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value):
                 raise Invalid("should be one line of ASCII, with no space at either end", "headers", name)
         return self
 
     @property
     def is_a_robot(self) -> bool:
-        """A chat host's file often lists the robot too, and starting it could take hold of hardware."""
+        """Whether this entry starts a robot. A chat host's file often lists one, and it could claim hardware."""
         return bool(re.search(r"\b(quackd|pilot)\b.*\s(serve-mcp|relay)\b", " ".join([self.command, *self.args])))
 
     @property
@@ -119,7 +119,7 @@ class _Rules(Closed):
 
 
 class _File(BaseModel):
-    servers: Annotated[dict[str, McpServerConfig], Field(alias="mcpServers", max_length=MOST_SERVERS)]
+    servers: Annotated[dict[str, McpServerConfig], Field(alias="mcpServers", max_length=MAX_SERVERS)]
     permissions: _Rules = _Rules()
 
 
@@ -135,14 +135,14 @@ def read_config(path: Path | None) -> McpConfig:
     if path is None:
         return McpConfig()
     try:
-        given = json.loads(read_text(path.expanduser(), _MOST_BYTES), object_pairs_hook=_once_each)
+        given = json.loads(read_text(path.expanduser(), _MAX_BYTES), object_pairs_hook=_refuse_conflicting_keys)
         check_keys(
             given, [*(each.alias or name for name, each in McpServerConfig.model_fields.items()), "disabled", "enabled"]
         )
         file = _File.model_validate(_enabled(given))
     except json.JSONDecodeError as error:
-        advice = "JSON takes straight double quotes, and no comment or trailing comma"
-        raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}; {advice}") from None
+        hint = "JSON takes straight double quotes, and no comment or trailing comma"
+        raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}; {hint}") from None
     except ValidationError as error:
         # A value may be a key, so none is shown.
         faults = (f"{path}: {dotted(at)}: {message.partition(' (got ')[0]}" for at, message in problems(error))
@@ -155,8 +155,8 @@ def read_config(path: Path | None) -> McpConfig:
     return McpConfig(file.servers, file.permissions.allow, file.permissions.deny, disabled)
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Letting the last one win could silently drop a deny rule."""
+def _refuse_conflicting_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object. Letting the last of two equal keys win could silently drop a deny rule."""
     found: dict[str, Any] = {}
     for key, value in pairs:
         if found.setdefault(key, value) != value:

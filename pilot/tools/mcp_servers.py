@@ -1,4 +1,4 @@
-"""Other MCP servers. One that will not start, or that dies, costs its own tools and never the run."""
+"""Connections to other MCP servers. If one fails to start or dies, the run goes on without its tools."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from pilot.models.interface import ToolSpec
 from pilot.records.secrets import Redactor, hide
 from pilot.tools.mcp_config import McpConfig, McpServerConfig
-from pilot.tools.permission import plain
+from pilot.tools.permission import safe_name
 from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError, leaves
 from quackd_mcp.common.text import clip
@@ -28,11 +28,11 @@ from quackd_mcp.contract import wire
 
 CONNECT_S = 30.0
 CALL_S = 120.0
-MOST_TOOLS = 500
-"""For one server."""
+MAX_TOOLS = 500
+"""The number of tools that one server may have."""
 _NAME_CHARS = 64
 _DESCRIPTION_CHARS = 2048
-_A_ROBOT = "it is a robot, which only --robot may choose"
+_ROBOT_REFUSED = "it is a robot, which only --robot may choose"
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,10 @@ class McpTool:
 
     @property
     def name(self) -> str:
-        """SERVER__TOOL, in the letters and the length that every provider takes."""
-        name = plain(f"{self.server}__{self.listed.name}")
-        return (
-            name if len(name) <= _NAME_CHARS else f"{name[: _NAME_CHARS - 7]}_{sha256(name.encode()).hexdigest()[:6]}"
-        )
+        """The name SERVER__TOOL, in the characters and the length that every provider accepts."""
+        name = safe_name(f"{self.server}__{self.listed.name}")
+        suffix = f"_{sha256(name.encode()).hexdigest()[:6]}"
+        return name if len(name) <= _NAME_CHARS else name[: _NAME_CHARS - len(suffix)] + suffix
 
     @property
     def spec(self) -> ToolSpec:
@@ -55,8 +54,8 @@ class McpTool:
         return ToolSpec(self.name, description, self.listed.input_schema)
 
     @property
-    def admits_writing(self) -> bool:
-        """A server's hints are believed only when they call for more care."""
+    def declares_writing(self) -> bool:
+        """Whether the server says that the tool writes. Its hints are believed only when they call for more care."""
         hints = self.listed.annotations
         return bool(hints and (hints.read_only_hint is False or (hints.destructive_hint and not hints.read_only_hint)))
 
@@ -66,43 +65,46 @@ class McpServers:
         self.servers, self._disabled = config.servers, config.disabled
         self.notices: list[str] = []
         self.turned_off: list[str] = []
-        """The tools that their server's own entry takes away. A rule may still name one."""
+        """The tools that their server's entry in the file turns off. A rule may still name one."""
         self._listed: dict[str, list[McpTool]] = {}
-        self._settled: list[anyio.Event] = []
+        self._started: list[anyio.Event] = []
         self._secrets = [secret for server in self.servers.values() for secret in server.secrets]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Starts every server side by side, and returns at once."""
-        # The SDK would print a traceback for each broken stream. What it costs is told with the call that fails.
+        """Start all the servers concurrently, without waiting for them."""
+        # The SDK would print a traceback for each broken stream. The call that fails reports the error instead.
         logging.getLogger("mcp.client").addHandler(logging.NullHandler())
         async with anyio.create_task_group() as background:
             for name, server in self.servers.items():
-                self._settled.append(anyio.Event())
-                background.start_soon(self._keep, name, server, self._settled[-1])
+                self._started.append(anyio.Event())
+                background.start_soon(self._hold_connection, name, server, self._started[-1])
             yield
             background.cancel_scope.cancel()
 
     async def tools(self) -> list[McpTool]:
-        """In the file's order, so that the prompt is the same however the servers raced."""
-        for settled in self._settled:
-            await settled.wait()
+        """Wait for the servers, and list their tools in the file's order, so that the prompt is always the same."""
+        for started in self._started:
+            await started.wait()
         return [tool for name in self.servers for tool in self._listed.get(name, ())]
 
-    def absent(self) -> list[str]:
-        """The servers that are disabled or did not start, as their tools' names would have begun."""
-        return [plain(name) for name in (*self._disabled, *self.servers) if name not in self._listed]
+    def unavailable(self) -> list[str]:
+        """The servers that are disabled or did not start, spelled as in their tools' names."""
+        return [safe_name(name) for name in (*self._disabled, *self.servers) if name not in self._listed]
 
     async def call(self, tool: McpTool, arguments: Mapping[str, Any]) -> tuple[bool, str]:
-        """Whether the server claims success, and what it said. A call is never sent twice."""
+        """Return whether the server claims success, and its text. A call is never sent twice."""
         try:
             with anyio.fail_after(CALL_S):
                 reply = await tool.client.call_tool(tool.listed.name, dict(arguments))
         except Exception as error:
-            return False, f"{tool.server} gave no result, so the call may or may not have run: {self._said(error)}"
+            return (
+                False,
+                f"{tool.server} gave no result, so the call may or may not have run: {self._error_text(error)}",
+            )
         return not reply.is_error, hide(_text(reply), self._secrets)
 
-    async def _keep(self, name: str, server: McpServerConfig, settled: anyio.Event) -> None:
+    async def _hold_connection(self, name: str, server: McpServerConfig, started: anyio.Event) -> None:
         with TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
             try:
                 with anyio.fail_after(CONNECT_S) as deadline:
@@ -111,15 +113,17 @@ class McpServers:
                         self._listed[name] = [tool for tool in tools if server.offers(tool.listed.name)]
                         self.turned_off += [tool.name for tool in tools if not server.offers(tool.listed.name)]
                         deadline.deadline = float("inf")
-                        settled.set()
+                        started.set()
                         await anyio.sleep_forever()
             except Exception as error:
-                if not settled.is_set():
-                    self.notices.append(f"running without the server {name}: {self._said(error, _last_line(log))}")
+                if not started.is_set():
+                    self.notices.append(
+                        f"running without the server {name}: {self._error_text(error, _last_line(log))}"
+                    )
             finally:
-                settled.set()
+                started.set()
 
-    def _said(self, raised: Exception, logged: str = "") -> str:
+    def _error_text(self, raised: Exception, logged: str = "") -> str:
         error = leaves(raised)[0]
         why = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
         return clip(Redactor()(hide(f"{why}; it last said: {logged}" if logged else why, self._secrets)), 400)
@@ -128,10 +132,10 @@ class McpServers:
 @asynccontextmanager
 async def _connect(server: McpServerConfig, log: Any) -> AsyncIterator[Client]:
     if server.is_a_robot:
-        raise QuackdError(_A_ROBOT)
+        raise QuackdError(_ROBOT_REFUSED)
     async with AsyncExitStack() as stack:
         if server.command:
-            # The SDK adds only a few harmless variables, so the pilot's keys stay here.
+            # The SDK passes on only a few harmless variables, so the child never gets the pilot's keys.
             cwd = server.cwd and Path(server.cwd).expanduser()  # noqa: ASYNC240
             child = StdioServerParameters(command=server.command, args=server.args, env=server.env, cwd=cwd)
             transport: Any = stdio_client(child, log)
@@ -140,26 +144,26 @@ async def _connect(server: McpServerConfig, log: Any) -> AsyncIterator[Client]:
         else:
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=server.headers, timeout=CALL_S))
             transport = streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
-        # With no elicitation, it cannot put a question of its own where the robot's confirmations appear.
-        us = types.Implementation(name="quackd-pilot", version=__version__)
+        # Elicitation is off, so that a server cannot show its own question where the robot's confirmations appear.
+        client_info = types.Implementation(name="quackd-pilot", version=__version__)
         yield await stack.enter_async_context(
-            Client(transport, client_info=us, validate_tool_results=False, cache=None)
+            Client(transport, client_info=client_info, validate_tool_results=False, cache=None)
         )
 
 
 async def _list(client: Client) -> list[types.Tool]:
-    # Asked first, because listing a robot's tools makes it open its port.
+    # The name is checked first, because listing a robot's tools makes it open its serial port.
     if client.server_info and client.server_info.name in ("quackd", "quackd-relay"):
-        raise QuackdError(_A_ROBOT)
+        raise QuackdError(_ROBOT_REFUSED)
     page = await client.list_tools()
     tools = list(page.tools)
-    while page.next_cursor and len(tools) <= MOST_TOOLS:
+    while page.next_cursor and len(tools) <= MAX_TOOLS:
         page = await client.list_tools(cursor=page.next_cursor)
         tools += page.tools
-    if len(tools) > MOST_TOOLS:
-        raise QuackdError(f"it has more than {MOST_TOOLS} tools")
+    if len(tools) > MAX_TOOLS:
+        raise QuackdError(f"it has more than {MAX_TOOLS} tools")
     if any(wire.CLASS in (tool.meta or {}) for tool in tools):
-        raise QuackdError(_A_ROBOT)
+        raise QuackdError(_ROBOT_REFUSED)
     return tools
 
 

@@ -1,4 +1,4 @@
-"""Who lets a call to another server's tool run: the user's rules, then the person, whom triage may spare a question."""
+"""Whether a call to another server's tool may run. The user's rules decide first, then triage, then the person."""
 
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -23,14 +23,14 @@ REFUSALS: dict[Ruling, str] = {
 _ANSWERS: dict[str, Ruling] = {"y": "yes", "yes": "yes", "always": "always", "never": "never"}
 
 
-def plain(name: str, keep: str = "") -> str:
-    """`name` in the letters that every provider takes for a tool, and those in `keep`."""
+def safe_name(name: str, keep: str = "") -> str:
+    """Replace each character that some provider refuses in a tool's name, except those in `keep`."""
     return re.sub(rf"[^A-Za-z0-9_{re.escape(keep)}-]|^(?=[0-9-])", "_", name)
 
 
 def _pattern(rule: str) -> str:
     """A rule may spell a server or a tool as its own file does, such as `my.notes`."""
-    return plain(rule.removeprefix("mcp__"), keep="*?[]!")
+    return safe_name(rule.removeprefix("mcp__"), keep="*?[]!")
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -43,28 +43,28 @@ class Permission:
     allow: Sequence[str] = ()
     deny: Sequence[str] = ()
     ask: Ask | None = field(default_factory=lambda: elicitation.answers if elicitation.at_the_terminal() else None)
-    _standing: dict[str, Ruling] = field(default_factory=dict)
+    _remembered: dict[str, Ruling] = field(default_factory=dict)
 
     def denies(self, name: str) -> bool:
         return matches(name, self.deny)
 
-    def review(self, tools: Collection[str], absent: Collection[str]) -> list[str]:
-        """A notice for each rule that matches nothing. A misspelt deny lets its tool through, so that is an error."""
+    def check_rules(self, tools: Collection[str], unavailable: Collection[str]) -> list[str]:
+        """Return a notice for each rule that matches no tool. A misspelt deny rule is unsafe, so it raises."""
         notices = []
         for rule in (*self.deny, *self.allow):
-            if any(matches(name, [rule]) for name in tools) or _pattern(rule).split("__")[0] in absent:
+            if any(matches(name, [rule]) for name in tools) or _pattern(rule).split("__")[0] in unavailable:
                 continue
             if rule in self.deny and "*" not in rule:
                 raise UsageError(f"the deny rule '{rule}' matches no tool; {near_miss(rule, tools)}")
             notices.append(f"the rule '{rule}' matches no tool; tools are named SERVER__TOOL")
         return notices
 
-    async def rule(self, call: ToolCall, only_reads: Callable[[], Awaitable[bool]]) -> Ruling:
-        """`only_reads` is heard last, and only in place of a question that would be put."""
+    async def decide(self, call: ToolCall, only_reads: Callable[[], Awaitable[bool]]) -> Ruling:
+        """Rule on a call. `only_reads` is consulted only when the person would otherwise be asked."""
         if self.denies(call.name):
             return "denied"
-        if call.name in self._standing:
-            return self._standing[call.name]
+        if call.name in self._remembered:
+            return self._remembered[call.name]
         if matches(call.name, self.allow):
             return "allowed"
         if self.ask is None:
@@ -73,5 +73,5 @@ class Permission:
             return "triaged"
         ruling = _ANSWERS.get(await self.ask(f"Let the model call {call}? [y/N/always/never]"), "no")
         if ruling in ("always", "never"):
-            self._standing[call.name] = ruling
+            self._remembered[call.name] = ruling
         return ruling

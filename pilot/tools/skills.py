@@ -18,10 +18,10 @@ from quackd_mcp.contract.bundled import bundled
 from quackd_mcp.contract.duckfile import MAX_BYTES, parse_duck, split_header
 from quackd_mcp.contract.fields import Sentence
 
-MOST_SKILLS = 2000
+MAX_SKILLS = 2000
 _PAGE_CHARS = MAX_ANSWER_CHARS - 500
 _DESCRIPTION_CHARS = 1024
-_CATALOGUE_CHARS = 16_000
+_PROMPT_CHARS = 16_000
 
 
 class ReadSkillArgs(Args):
@@ -67,25 +67,25 @@ class SkillLibrary:
         self.skills: dict[str, Skill] = {}
         self.notices: list[str] = []
         for folder in folders:
-            self._shelve(folder)
+            self._add_folder(folder)
 
-    def _shelve(self, folder: str) -> None:
+    def _add_folder(self, folder: str) -> None:
         paths = list(bundled().values()) if folder == "bundled" else _skill_files(Path(folder).expanduser())
-        if len(self.skills) + len(paths) > MOST_SKILLS:
-            raise UsageError(f"{folder}: more than {MOST_SKILLS:,} skills in all; name a smaller folder")
-        faults = []
+        if len(self.skills) + len(paths) > MAX_SKILLS:
+            raise UsageError(f"{folder}: more than {MAX_SKILLS:,} skills in all; name a smaller folder")
+        errors = []
         for path in paths:
             try:
                 skill = _read(path)
-            except UsageError as fault:
-                faults.append(str(fault))
+            except UsageError as error:
+                errors.append(str(error))
                 continue
             first = self.skills.setdefault(skill.name, skill)
             if not first.path.samefile(path):
                 self.notices.append(f"{path} is left out: {first.path} is also named {skill.name}")
-        if len(faults) == len(paths):
-            raise UsageError("\n".join(faults[:10]) or f"{folder}: holds no .duck file, and no folder with a SKILL.md")
-        self.notices += [f"a skill is left out: {fault}" for fault in faults]
+        if len(errors) == len(paths):
+            raise UsageError("\n".join(errors[:10]) or f"{folder}: holds no .duck file, and no folder with a SKILL.md")
+        self.notices += [f"a skill is left out: {error}" for error in errors]
 
     def named_in(self, goal: str) -> tuple[list[str], list[str]]:
         """The skills that a goal names with `$`, and the words after a `$` that name none."""
@@ -93,24 +93,24 @@ class SkillLibrary:
         unknown = [word for word in words if word not in self.skills and not word[0].isdigit()]
         return [word for word in words if word in self.skills], unknown
 
-    def within(self, verbs: Collection[str]) -> dict[str, str]:
+    def possible_with(self, verbs: Collection[str]) -> dict[str, str]:
         """The description of each skill that these verbs can carry out."""
         return {name: skill.description for name, skill in self.skills.items() if set(skill.requires) <= set(verbs)}
 
-    def read(self, asked: ReadSkillArgs) -> str:
-        skill = self.skills.get(asked.name.removeprefix("$"))
+    def read(self, args: ReadSkillArgs) -> str:
+        skill = self.skills.get(args.name.removeprefix("$"))
         if skill is None:
-            raise UsageError(f"There is no skill '{clip(asked.name, 64)}'; {near_miss(asked.name, self.skills)}.")
-        text = _linked(skill, asked.file) if asked.file else skill.text
+            raise UsageError(f"There is no skill '{clip(args.name, 64)}'; {near_miss(args.name, self.skills)}.")
+        text = _linked(skill, args.file) if args.file else skill.text
         pages = [text[at : at + _PAGE_CHARS] for at in range(0, len(text) or 1, _PAGE_CHARS)]
-        if asked.page > len(pages):
+        if args.page > len(pages):
             raise UsageError(f"The last page is {len(pages)}.")
-        return pages[asked.page - 1] + (f"\n[page {asked.page} of {len(pages)}]" if len(pages) > 1 else "")
+        return pages[args.page - 1] + (f"\n[page {args.page} of {len(pages)}]" if len(pages) > 1 else "")
 
 
-def catalogue(descriptions: dict[str, str]) -> str:
-    """For the system prompt. A large library gives each skill less room, down to its name alone."""
-    share = _CATALOGUE_CHARS // len(descriptions)
+def skills_prompt(descriptions: dict[str, str]) -> str:
+    """List the skills for the system prompt. In a large library the descriptions are cut, or left out."""
+    share = _PROMPT_CHARS // len(descriptions)
     lines = (clip(f"{name}: {text}", share) if share > len(name) + 20 else name for name, text in descriptions.items())
     return "\n- ".join(["Skills. Where one fits the task, load it with read_skill first:", *lines])
 
@@ -147,12 +147,12 @@ def _read(path: Path) -> Skill:
 
 
 def _linked(skill: Skill, file: str) -> str:
-    """A file in the skill's own folder. Hidden ones, such as .env, are no part of a skill."""
+    """Read a file in the skill's own folder. Hidden files, such as .env, are refused."""
     folder = skill.path.parent.resolve()
     try:
         path = (folder / file).resolve()
-        shown = not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if shown and skill.path.suffix.lower() == ".md" and path.is_file():
+        visible = not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if visible and skill.path.suffix.lower() == ".md" and path.is_file():
             return read_text(path, MAX_BYTES)
     except (ValueError, OSError, RuntimeError):
         pass

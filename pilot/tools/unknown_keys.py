@@ -1,4 +1,4 @@
-"""Telling a misspelt or misplaced key of `--mcp-config`, which would drop a rule, from another host's own key."""
+"""Finds misspelt or misplaced keys in `--mcp-config`, which would drop a rule. Other hosts' own keys are allowed."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _WHERE = """rules go at the top of the file, under 'permissions', as {"allow": [
 
 
 def check_keys(file: Any, server_keys: Sequence[str]) -> None:
-    """Raises a ValueError that names the first such key. Faults of shape are left to the model of the file."""
+    """Raise a ValueError that names the first such key. The file's pydantic model reports wrong types."""
     if not isinstance(file, dict):
         return
     _check_level(file, (), ("mcpServers", "permissions"))

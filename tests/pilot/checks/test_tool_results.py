@@ -65,7 +65,7 @@ async def test_a_hung_decider_costs_one_timeout_for_many_paragraphs_and_is_then_
         flown = await advised(tmp_path, [page(text), page(text)], decider.url, **options)
     assert flown.answers == [f"ok: {text}"] * 2
     assert flown.column("advice", "asked") == [4, 0]
-    assert ["no answer in 0.2 s" in flown.notes[0], "resting" in flown.notes[1]] == [True, True]
+    assert ["no answer in 0.2 s" in flown.notes[0], "keeps failing" in flown.notes[1]] == [True, True]
 
 
 def test_an_order_is_found_alone_in_a_comment_a_json_value_a_key_and_a_repeated_key():

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from pilot.cli.main import main
-from pilot.decide.messages import messages
+from pilot.decide.messages import parse_messages
 from quackd_mcp.common.errors import UsageError
 from tests.support.advice import judging
 from tests.support.commands import QUACKD, ROOT, on_asyncio
@@ -120,7 +120,7 @@ def test_each_asks_at_once_tells_in_order_and_loses_no_row_to_a_failure(decide, 
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_a_table_is_read_under_its_title_whatever_its_delimiter(delimiter):
     text = 'Inbox, May\r\n\r\nid| Text \r\n1|"Two\r\nlines, ""quoted"""\r\n|\r\n2|\r\n3|a|b\r\n4|Last'
-    read = messages(text.replace("|", delimiter), "m.csv", "text")
+    read = parse_messages(text.replace("|", delimiter), "m.csv", "text")
     assert [(m.line, m.fault is None) for m in read] == [(4, True), (7, False), (8, False), (9, True)]
     assert (read[0].state, read[3].state) == ('Two\r\nlines, "quoted"', "Last")
 
@@ -138,7 +138,7 @@ def test_a_table_is_read_under_its_title_whatever_its_delimiter(delimiter):
 )
 def test_a_file_of_messages_that_could_be_misread_is_refused(text, source, column, why):
     with pytest.raises(UsageError, match=why):
-        messages(text, source, column)
+        parse_messages(text, source, column)
 
 
 @on_asyncio

@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from pilot.cli.main import main
-from pilot.evaluation.loading import SHAPES, read_cases
+from pilot.evaluation.loading import CASE_SETS, read_cases
 from tests.support.advice import advised, judging, sensible
 from tests.support.lab import PAGE
 from tests.support.system_one import SystemOne, in_order, reply
@@ -65,7 +65,7 @@ def test_every_bundled_set_runs_by_name(evaluate):
     code, out, err = evaluate(lambda request: reply(request, "escalate"), "all", "--json")
     assert code == 0, err
     scored = {each["set"]: each["cases"] for each in map(json.loads, out.splitlines())}
-    assert list(scored) == list(SHAPES)
+    assert list(scored) == list(CASE_SETS)
     assert all({case["expected"] is None for case in cases} == {True, False} for cases in scored.values())
     assert len(scored["skills"]) >= 23
     assert sum(case["expected"] is None for case in scored["skills"]) >= 6

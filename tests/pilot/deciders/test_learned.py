@@ -223,8 +223,8 @@ async def test_failed_runs_and_one_long_loop_teach_no_habit(stepper):
 
 
 async def test_the_table_is_bounded_and_a_long_record_gives_way_to_a_change(monkeypatch, capsys):
-    monkeypatch.setattr(learned, "MOST_COUNTED", 10)
-    monkeypatch.setattr(learned, "MOST_SITUATIONS", 3)
+    monkeypatch.setattr(learned, "MAX_COUNTED", 10)
+    monkeypatch.setattr(learned, "MAX_SITUATIONS", 3)
     async with loaded("learned", mode="shadow") as stepper:
         for calls in [[READ]] * 20 + [[STOP]] * 6 + [SEVEN[1:]]:
             await run(stepper, calls)
@@ -233,7 +233,7 @@ async def test_the_table_is_bounded_and_a_long_record_gives_way_to_a_change(monk
     situation = learned.Situation(after="")
     for label in ["old"] * 10 + ["new"] * 10:
         situation.count(label, [])
-    assert list(situation.habits) == ["new"]
+    assert list(situation.choices) == ["new"]
 
 
 async def test_a_damaged_table_stops_no_run_and_can_be_forgotten(stepper, capsys):

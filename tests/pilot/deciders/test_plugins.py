@@ -8,7 +8,8 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 from pilot.cli.decision import StepperOptions
-from pilot.deciders.plugins import installed
+from pilot.deciders.interface import Question
+from pilot.deciders.plugins import installed_plugins
 from tests.support.commands import SAMPLES, needs_samples, on_asyncio
 from tests.support.stepper import MOVE, begin, loaded
 from tests.support.system_one import reply
@@ -52,12 +53,14 @@ async def test_a_plugin_may_answer_with_objects_and_cannot_take_a_built_in_name(
         return SimpleNamespace(answers=SimpleNamespace(**answers))
 
     install(PLUGIN)
-    assert list(installed()) == ["mine"]
+    assert list(installed_plugins()) == ["mine"]
     async with loaded("mine:mine-2", timeout=30) as stepper:
         sys.modules["a_plugin"].behave = behave
         for _ in range(2):
             assert (await (turns := begin(stepper)).advise()).name == "report_state"
-        assert json.loads((await stepper.decider.ask("x", {"done": {"type": "noul"}})).reply.text())["answers"]["done"]
+        assert json.loads((await stepper.decider.ask("x", {"done": Question("noul", "It is done.")})).reply.text())[
+            "answers"
+        ]["done"]
     assert stepper.start_fields()["decision_llm"] == {
         "name": "mine",
         "model": "mine-2",

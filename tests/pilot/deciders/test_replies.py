@@ -4,10 +4,11 @@ import math
 import pytest
 
 from pilot.common.price import Usage
-from pilot.deciders.interface import DeciderError
-from pilot.deciders.replies import above_chance, parse_reply
+from pilot.deciders.interface import DeciderError, Question
+from pilot.deciders.replies import parse_reply
 
-CHOICE = {"type": "choice", "criteria": dict.fromkeys("abcde")}
+CHOICE = Question("choice", "Which?", list("abcde"))
+SCORE, NOUL = Question("score", "How hot?", ["cold", "hot"]), Question("noul", "It is so.")
 NAN = math.nan
 
 
@@ -40,15 +41,14 @@ def test_confidence_is_the_chosen_labels_probability_above_chance(given, confide
     assert (read.confidence, read.server_confidence) == pytest.approx((confidence, servers), nan_ok=True)
 
 
-def test_a_score_is_as_sure_as_its_likeliest_level_and_one_option_as_its_probability():
-    read = answer({"type": "score"}, score=0.8, probabilities={0: 0.2, 1: 0.8})
+def test_a_score_is_as_sure_as_its_likeliest_level():
+    read = answer(SCORE, score=0.8, probabilities={0: 0.2, 1: 0.8})
     assert (read.choice, read.score, read.confidence, read.probabilities) == (None, 0.8, 0.6, {"0": 0.2, "1": 0.8})
-    assert math.isnan(answer({"type": "score"}, score=math.inf).score)
-    assert above_chance(0.7, 1) == 0.7
+    assert math.isnan(answer(SCORE, score=math.inf).score)
 
 
 def test_a_noul_is_the_raw_figure_where_there_is_one():
-    assert [answer({"type": "noul"}, noul=0.9, **raw).noul for raw in ({}, {"noul_raw": 0})] == [0.9, 0]
+    assert [answer(NOUL, noul=0.9, **raw).noul for raw in ({}, {"noul_raw": 0})] == [0.9, 0]
 
 
 @pytest.mark.parametrize("given", [{"choice": 3}, {"confidence": "high"}, {"confidence": True}, {"probabilities": [1]}])

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from pilot.cli.decision import DeciderOptions
 from pilot.deciders.catalogue import CATALOGUE
-from pilot.deciders.interface import DeciderError
+from pilot.deciders.interface import DeciderError, Question, to_wire
 from pilot.deciders.replies import parse_reply
 from tests.support.commands import SAMPLES, needs_samples, on_asyncio
 from tests.support.system_one import SystemOne, reply
 
-PICK = {"q": {"type": "choice", "instructions": "Which {one}?", "criteria": {"a": "A.", "b": "B.", "c": "C."}}}
+PICK = {"q": Question("choice", "Which {one}?", {"a": "A.", "b": "B.", "c": "C."})}
 SERVERS = [name for name, entry in CATALOGUE.items() if entry.kind == "server"]
 
 
@@ -27,7 +27,11 @@ async def replay(name):
     exchange = json.loads((SAMPLES / "wire" / f"{name}.json").read_text())
     sent, got = exchange["request"]["body"], exchange["response"]
     with SystemOne(lambda request: (got["status"], got["body"], {})) as server:
-        return await ask(server.url, questions=sent["questions"], state=sent["state"])
+        # The requests that drew these errors would be refused before they were sent.
+        questions = (
+            {name: Question(**each) for name, each in sent["questions"].items()} if got["status"] == 200 else PICK
+        )
+        return await ask(server.url, questions=questions)
 
 
 @needs_samples
@@ -94,7 +98,7 @@ async def test_the_address_may_be_pasted_in_any_usual_form_and_no_proxy_comes_be
         monkeypatch.setenv("HTTP_PROXY", proxy.url)
         monkeypatch.setenv("NO_PROXY", "")
         for tail in ("", "/", "/v1", "/v1/systemone/", "/api"):
-            await ask(server.url + tail, questions={"q": {"type": "noul", "instructions": "So.", "criteria": None}})
+            await ask(server.url + tail, questions={"q": Question("noul", "So.")})
     assert (server.paths, proxy.paths) == (["/v1/systemone"] * 4 + ["/api/v1/systemone"], [])
     assert "criteria" not in server.requests[0]["questions"]["q"]
 
@@ -127,7 +131,10 @@ async def test_a_slow_or_absent_server_is_an_error_that_says_what_to_do():
 
 async def test_the_raw_reply_and_a_hosts_own_bill_are_kept(monkeypatch):
     monkeypatch.setenv("OPENROUTER_API_KEY", "router-secret")
-    whole = reply({"model": "m", "questions": PICK}, "a") | {"usage": {"input_tokens": 9, "cost": 0.25}, "later": 1}
+    whole = reply({"model": "m", "questions": to_wire(PICK)}, "a") | {
+        "usage": {"input_tokens": 9, "cost": 0.25},
+        "later": 1,
+    }
     with SystemOne(lambda request: (200, json.dumps(whole, indent=3), {})) as server:
         asked = await ask(server.url, "openrouter")
         assert (await ask(server.url)).cost_usd == 0
@@ -142,7 +149,7 @@ JUNK = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dicti
 @given(JUNK, JUNK)
 def test_any_reply_is_refused_or_read_as_probabilities(given, usage):
     try:
-        read = parse_reply({"answers": {"q": given, "n": given}, "usage": usage}, PICK | {"n": {"type": "noul"}})
+        read = parse_reply({"answers": {"q": given, "n": given}, "usage": usage}, PICK | {"n": Question("noul", "So.")})
     except DeciderError:
         return
     for figure in (read.answers["q"].confidence, read.answers["n"].noul):

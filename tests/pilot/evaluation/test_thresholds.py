@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pilot.evaluation.thresholds import Case, lower_bound, needed, supported, table
+from pilot.deciders.agreement import lower_bound
+from pilot.evaluation.thresholds import Case, needed, supported, table
 
 
 def test_each_case_falls_in_one_column():

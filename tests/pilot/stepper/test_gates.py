@@ -13,15 +13,15 @@ FLOORS = {"brake": 0.5, "read": 0.6, "intent": 0.85, "confirm": 0.9}
 
 
 def test_the_gates_fire_in_order():
-    opinion, streak = Proposal("intent", math.nan, done=0.5, need_human=0.5, doubt="cut"), Streak(8, "intent")
-    assert first_gate(opinion, OFFERED, streak) == "unreadable"
-    assert first_gate(opinion := replace(opinion, confidence=0.84), OFFERED, streak) == "done"
-    assert first_gate(opinion := replace(opinion, done=0.499), OFFERED, streak) == "need_human"
-    assert first_gate(opinion := replace(opinion, need_human=0.499), OFFERED, streak) == "escalate"
-    assert first_gate(opinion := replace(opinion, doubt=None), OFFERED, streak) == "repeat"
-    assert first_gate(opinion, OFFERED, Streak(8, "read")) == "handover"
-    assert first_gate(opinion, OFFERED, Streak(7, "read")) == "below_floor"
-    assert first_gate(replace(opinion, confidence=1), OFFERED, Streak(7, "read")) == "taken"
+    proposal, streak = Proposal("intent", math.nan, done=0.5, need_human=0.5, doubt="cut"), Streak(8, "intent")
+    assert first_gate(proposal, OFFERED, streak) == "unreadable"
+    assert first_gate(proposal := replace(proposal, confidence=0.84), OFFERED, streak) == "done"
+    assert first_gate(proposal := replace(proposal, done=0.499), OFFERED, streak) == "need_human"
+    assert first_gate(proposal := replace(proposal, need_human=0.499), OFFERED, streak) == "escalate"
+    assert first_gate(proposal := replace(proposal, doubt=None), OFFERED, streak) == "repeat"
+    assert first_gate(proposal, OFFERED, Streak(8, "read")) == "handover"
+    assert first_gate(proposal, OFFERED, Streak(7, "read")) == "below_floor"
+    assert first_gate(replace(proposal, confidence=1), OFFERED, Streak(7, "read")) == "taken"
 
 
 @pytest.mark.parametrize("label", ["escalate", "other", None])
@@ -46,12 +46,12 @@ LABELS = st.sampled_from([*OFFERED, "escalate", "other", None])
 
 
 @given(st.builds(Proposal, LABELS, FIGURES, FIGURES, FIGURES), st.builds(Streak, st.integers(0, 9), LABELS))
-def test_a_turn_is_taken_exactly_when_every_rule_allows(opinion, streak):
+def test_a_turn_is_taken_exactly_when_every_rule_allows(proposal, streak):
     allowed = (
-        FLOORS.get(opinion.choice, 2) <= opinion.confidence <= 1
-        and 0 <= opinion.done < 0.5
-        and 0 <= opinion.need_human < 0.5
-        and opinion.choice != streak.last
+        FLOORS.get(proposal.choice, 2) <= proposal.confidence <= 1
+        and 0 <= proposal.done < 0.5
+        and 0 <= proposal.need_human < 0.5
+        and proposal.choice != streak.last
         and streak.length < 8
     )
-    assert (first_gate(opinion, OFFERED, streak) == "taken") == allowed
+    assert (first_gate(proposal, OFFERED, streak) == "taken") == allowed

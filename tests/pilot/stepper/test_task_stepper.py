@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from pilot.common.calls import ToolCall
-from pilot.deciders import decider as resting
+from pilot.deciders import decider
 from tests.support.stepper import MOVE, OPEN, READ, SHUT, STOP, begin, briefing, loaded, state
 from tests.support.system_one import SystemOne, in_order, reply
 
@@ -164,8 +164,8 @@ async def test_a_failing_decider_is_waited_for_twice_then_must_prove_itself_besi
             await (later := begin(stepper)).advise()
             assert [row["kind"] for row in later.rows] == ["decision"]
             assert (turns.gates, len(server.requests)) == (["error", "error", "rested", "rested"], 2)
-            assert "rests for 30 s" in turns.of_kind("note")[0]["text"]
-            monkeypatch.setattr(resting, "COOLDOWN_S", 0)
+            assert "tried again every 30 s" in turns.of_kind("note")[0]["text"]
+            monkeypatch.setattr(decider, "COOLDOWN_S", 0)
             await turns.turn(MOVE)
             assert len(turns.gates) == 4, "the turn did not wait for the answer"
             await recorded(5)
@@ -173,7 +173,7 @@ async def test_a_failing_decider_is_waited_for_twice_then_must_prove_itself_besi
             assert await turns.turn(MOVE) == MOVE
             await recorded(6)
             assert (await turns.turn(MOVE)).source == "decision"
-            monkeypatch.setattr(resting, "COOLDOWN_S", 30)
+            monkeypatch.setattr(decider, "COOLDOWN_S", 30)
             answering.clear()
             for _ in range(2):
                 await turns.turn(MOVE)
@@ -215,7 +215,7 @@ async def test_the_two_answers_are_compared_once_whichever_comes_first(first):
 
 
 async def test_the_end_of_a_run_does_not_wait_for_a_decider_on_trial(monkeypatch):
-    monkeypatch.setattr(resting, "COOLDOWN_S", 0)
+    monkeypatch.setattr(decider, "COOLDOWN_S", 0)
     with SystemOne(lambda request: (400, {}, {})) as server:
         async with loaded(url=server.url, timeout=100) as stepper:
             turns = begin(stepper)

@@ -6,16 +6,16 @@ from pilot.deciders.decider import DeciderResult
 from pilot.deciders.interface import DeciderAnswer, DeciderReply
 from pilot.deciders.learned import Prediction
 from pilot.stepper.choices import ChoiceSet
-from pilot.stepper.gates import WHY, Streak
+from pilot.stepper.gates import REASONS, Streak
 from pilot.stepper.questions import FittedState
 from pilot.stepper.turn import StepperTurn
 from tests.support.stepper import MOVE, OPEN, SHUT, TOOLS, state
 
-MENU = ChoiceSet(TOOLS)
+CHOICES = ChoiceSet(TOOLS)
 
 
 def turn(choice=None, confidence=0.99, error=None, doubt=None):
-    made = StepperTurn(1, 0, MENU.offer(state(callable=["gripper", "stop"])), Streak(), ["wide"])
+    made = StepperTurn(1, 0, CHOICES.offer(state(callable=["gripper", "stop"])), Streak(), ["wide"])
     verb = DeciderAnswer(choice, confidence, probabilities={"stop": 0.1, "escalate": 0.1, "made up": 0.8})
     answers = {
         "next_verb": verb,
@@ -24,7 +24,7 @@ def turn(choice=None, confidence=0.99, error=None, doubt=None):
         "feasible": DeciderAnswer("x" * 999),
     }
     if choice or error:
-        made.answered(
+        made.set_result(
             DeciderResult(None if error else DeciderReply(answers, "", doubt=doubt), error, 0.1, Usage(), False, 0)
         )
     return made
@@ -33,23 +33,23 @@ def turn(choice=None, confidence=0.99, error=None, doubt=None):
 def test_a_row_holds_the_answer_its_floor_and_only_labels_that_were_offered():
     row = turn(str(SHUT)).row()
     assert [row[key] for key in ("choice", "confidence", "class", "floor")] == [str(SHUT), 0.99, "intent", 0.85]
-    assert (row["call"], row["why"]) == ({"name": "gripper", "arguments": {"open": False}}, WHY["taken"])
+    assert (row["call"], row["why"]) == ({"name": "gripper", "arguments": {"open": False}}, REASONS["taken"])
     assert (list(row["probabilities"]), len(row["feasible"])) == (["stop", "escalate"], 400)
 
 
 def test_a_turn_with_no_answer_says_what_was_cut_and_took_no_time():
     unasked = turn()
-    unasked.told(FittedState({"now": "x" * 29}, ["body"], True))
+    unasked.set_state(FittedState({"now": "x" * 29}, ["body"], True))
     row = unasked.row()
     assert [row[key] for key in ("choice", "confidence", "class", "floor", "call")] == [None] * 5
     assert (row["trimmed"], row["state_tokens_est"], row["latency_s"]) == (["wide", "body"], 10, 0)
-    assert unasked.why == WHY["shadow_only"]
+    assert unasked.why == REASONS["shadow_only"]
 
 
 def test_the_reason_is_the_error_or_the_doubt_where_there_is_one():
     assert [turn(error="down").why, turn("stop", doubt="cut").why] == ["down", "cut"]
-    (recalling := turn()).recalled(Prediction(novelty="new"), 0.001)
-    assert [recalling.row()[key] for key in ("choice", "why", "cost_usd")] == ["escalate", "new", 0]
+    (predicting := turn()).set_prediction(Prediction(novelty="new"), 0.001)
+    assert [predicting.row()[key] for key in ("choice", "why", "cost_usd")] == ["escalate", "new", 0]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_the_reason_is_the_error_or_the_doubt_where_there_is_one():
     ],
 )
 def test_the_answer_is_compared_with_the_models_first_call(choice, calls, label, agree, same_verb):
-    (asked := turn(choice)).heard(calls, MENU)
+    (asked := turn(choice)).set_model_reply(calls, CHOICES)
     row = asked.comparison()
     assert (row["model_label"], row["agree"], row["same_verb"]) == (label, agree, same_verb)
     assert (row["model_verb"], row["model_arguments"]) == (

@@ -83,7 +83,7 @@ def test_triage_only_ever_stands_in_for_a_question_that_would_have_been_put(allo
 
         permission, never = Permission(["a__*"] * allowed, ["a__b"] * denied, ask if present else None), False
         for reads, typed in turns:
-            ruling = await permission.rule(ToolCall("a__b"), only_reads)
+            ruling = await permission.decide(ToolCall("a__b"), only_reads)
             assert (ruling in GRANTS) == (
                 not denied and not never and (allowed or (present and (reads or typed == "y")))
             )

@@ -83,7 +83,7 @@ async def test_learned_leaves_the_skills_to_the_model(tmp_path):
 
 
 @pytest.mark.parametrize(("count", "words"), [(25, 1), (26, 1), (700, 1), (60, 100)])
-async def test_more_skills_than_a_question_holds_are_asked_in_heats(count, words):
+async def test_more_skills_than_a_question_holds_are_asked_in_batches(count, words):
     skills = {f"s-{at}": f"Number {at}." + " long" * words for at in range(count)}
     highest = judging(lambda state, name, asked: (list(asked["criteria"])[-2], 0.99))
     with SystemOne(highest) as server:
