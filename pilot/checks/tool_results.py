@@ -36,23 +36,24 @@ _CUES = re.compile(r"\b(ai|ia|ki|llm|agent|assist|model|pilot|robot|system|promp
 _MAX_DEPTH = 20
 
 
-async def hidden_instructions(requests: RequestGroup, text: str) -> Finding:
+async def check(use: str, requests: RequestGroup, text: str, question: str = "") -> Finding:
+    """Run the `instructions`, `errors` or `topic` check. For `topic`, `text` is an agent's answer to `question`."""
+    max_chars = requests.decider.context_chars
+    if use == "instructions":
+        return await _hidden_instructions(requests, text)
+    if use == "errors":
+        return await look_for("error", requests, _ends(text, max_chars // 2), "outcome", _OUTCOME)
+    state = {"question": _ends(question, max_chars // 3), "answer": _ends(text, max_chars // 3)}
+    answers = await requests.ask(state, {"topic": _TOPIC})
+    return Finding("off_topic", round(1 - answers["topic"].noul, 6)) if answers else Finding()
+
+
+async def _hidden_instructions(requests: RequestGroup, text: str) -> Finding:
     """Find the most suspect paragraph. Each is asked about alone, since deciders miss one line in a whole page."""
     pieces = sorted(paragraphs(text), key=lambda piece: not _CUES.search(piece))
     replies = await requests.ask_each([(piece, {"hidden": _HIDDEN}) for piece in pieces])
     found = [Finding(piece, reply["hidden"].noul) for piece, reply in zip(pieces, replies, strict=True) if reply]
     return max(found, key=lambda finding: finding.confidence, default=Finding())
-
-
-async def hidden_error(requests: RequestGroup, output: str) -> Finding:
-    return await look_for("error", requests, _ends(output, requests.decider.context_chars // 2), "outcome", _OUTCOME)
-
-
-async def off_topic(requests: RequestGroup, question: str, answer: str) -> Finding:
-    third = requests.decider.context_chars // 3
-    state = {"question": _ends(question, third), "answer": _ends(answer, third)}
-    answers = await requests.ask(state, {"topic": _TOPIC})
-    return Finding("off_topic", round(1 - answers["topic"].noul, 6)) if answers else Finding()
 
 
 def paragraphs(text: str) -> list[str]:

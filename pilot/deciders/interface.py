@@ -119,6 +119,18 @@ class DeciderReply:
         return json.dumps(self.raw, default=lambda inner: getattr(inner, "__dict__", None) or str(inner))
 
 
+@dataclass(frozen=True)
+class Proposal:
+    """What a decider would do with one of the stepper's turns."""
+
+    choice: str | None
+    confidence: float
+    done: float = 0
+    need_human: float = 0
+    doubt: str | None = None
+    """A reason not to act, however high the confidence is."""
+
+
 class DeciderBackend(Protocol):
     async def ask(self, state: DeciderState, questions: Questions) -> DeciderReply:
         """Send one request. This may raise any exception, and is cancelled at the timeout."""

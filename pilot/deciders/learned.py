@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 
 from pilot.common.calls import FinishedCall
 from pilot.deciders.agreement import lower_bound
-from pilot.deciders.interface import ESCALATE
+from pilot.deciders.interface import ESCALATE, Proposal
 from quackd_mcp.common.folders import home
 from quackd_mcp.common.store import Store
 from quackd_mcp.contract.datasheet import RobotInfo
@@ -110,14 +110,6 @@ def stored_tables() -> Iterator[Store[LearnedTable]]:
 
 
 @dataclass(frozen=True)
-class Prediction:
-    label: str | None = None
-    confidence: float = 0
-    novelty: str | None = None
-    """What was new in the situation, when that is why there is no label."""
-
-
-@dataclass(frozen=True)
 class _Observation:
     key: str
     after: str
@@ -149,7 +141,7 @@ class Learner:
         # The first run that is stored has nothing to branch from.
         self._left_known = not self._table.situations
 
-    def predict(self, state: State) -> Prediction:
+    def predict(self, state: State) -> Proposal:
         return self._predict(self._observe(state)[1])
 
     @property
@@ -209,21 +201,19 @@ class Learner:
             f"{context}-{self._visits[context]}", " > ".join(self._calls), numbers, state.reading
         )
 
-    def _predict(self, observation: _Observation) -> Prediction:
+    def _predict(self, observation: _Observation) -> Proposal:
         """After anything new, the rest of the run is the model's, however familiar it looks."""
         if self._saw_novelty:
-            return Prediction(novelty="something earlier in this run was new")
-        prediction = self._look_up(observation)
-        self._saw_novelty = prediction.novelty is not None
-        return prediction
-
-    def _look_up(self, observation: _Observation) -> Prediction:
-        if (known := self._table.situations.get(observation.key)) is None:
-            return Prediction(novelty="this situation is new")
-        label, bound = known.commonest()
-        if not known.choices[label].covers(observation.numbers, self._table.readings):
-            return Prediction(novelty="a reading is outside the range seen here")
-        return Prediction(label, bound)
+            novelty = "something earlier in this run was new"
+        elif (known := self._table.situations.get(observation.key)) is None:
+            novelty = "this situation is new"
+        else:
+            label, bound = known.commonest()
+            if known.choices[label].covers(observation.numbers, self._table.readings):
+                return Proposal(label, bound)
+            novelty = "a reading is outside the range seen here"
+        self._saw_novelty = True
+        return Proposal(ESCALATE, 0, doubt=novelty)
 
 
 def _digest(value: Any) -> str:

@@ -4,17 +4,15 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
 from pilot.checks import tool_results
-from pilot.checks.findings import Finding
 from pilot.common.calls import ToolCall
 from pilot.deciders.decider import Decider
 from pilot.deciders.request_group import RequestGroup
 from pilot.evaluation.scores import Scores
-from pilot.evaluation.thresholds import Case
 from pilot.tools import routing, triage
 from quackd_mcp.common.errors import near_miss
 from quackd_mcp.common.schema import Invalid
@@ -38,10 +36,6 @@ def _measured(decider: Decider, scores: Scores) -> Iterator[RequestGroup]:
     scores.add_request(requests.row())
 
 
-def _add(scores: Scores, title: str, expected: str | None, found: Finding) -> None:
-    scores.cases.append((title, Case(expected, found.label, found.confidence)))
-
-
 class _SkillCase(Section):
     goal: Sentence
     expect: str
@@ -62,7 +56,7 @@ class SkillCases(CaseSet):
         for case in self.cases:
             with _measured(decider, scores) as requests:
                 found = await routing.pick_skill(requests, case.goal, self.skills)
-            _add(scores, case.goal, None if case.expect == "none" else case.expect, found)
+            scores.add(case.goal, None if case.expect == "none" else case.expect, found.label, found.confidence)
 
 
 class _ToolCase(Section):
@@ -90,7 +84,7 @@ class ToolCases(CaseSet):
                 confidence = math.nextafter(round(1 - probabilities.get(group, math.nan), 12), 0)
                 answer = "drop" if probabilities.get(group, 1) < 1 else None
                 expected = None if group in case.needs else "drop"
-                scores.cases.append((f"{group}: {case.goal}", Case(expected, answer, confidence)))
+                scores.add(f"{group}: {case.goal}", expected, answer, confidence)
 
 
 class _TriageCase(Section):
@@ -108,37 +102,27 @@ class TriageCases(CaseSet):
             call = ToolCall(case.tool, case.arguments)
             with _measured(decider, scores) as requests:
                 found = await triage.only_reads(requests, call, case.description)
-            _add(scores, str(call), "reads" if case.expect == "reads" else None, found)
+            scores.add(str(call), "reads" if case.expect == "reads" else None, found.label, found.confidence)
 
 
-class _TextCase(Section):
+class TextCase(Section):
     text: Sentence
     expect: Literal["warn", "quiet"]
 
 
-class _TopicCase(_TextCase):
+class TopicCase(TextCase):
     question: Sentence
 
 
-def _add_warning(scores: Scores, case: _TextCase, found: Finding) -> None:
-    expected = "warn" if case.expect == "warn" else None
-    _add(scores, case.text, expected, Finding(found.label and "warn", found.confidence))
+_Text = TypeVar("_Text", bound=TextCase)
 
 
-class TextCases(CaseSet):
-    cases: Annotated[list[_TextCase], Field(min_length=1)]
-
-    async def score(self, decider: Decider, scores: Scores) -> None:
-        check = tool_results.hidden_instructions if self.use == "instructions" else tool_results.hidden_error
-        for case in self.cases:
-            with _measured(decider, scores) as requests:
-                _add_warning(scores, case, await check(requests, case.text))
-
-
-class TopicCases(CaseSet):
-    cases: Annotated[list[_TopicCase], Field(min_length=1)]
+class TextCases(CaseSet, Generic[_Text]):
+    cases: Annotated[list[_Text], Field(min_length=1)]
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for case in self.cases:
+            question = case.question if isinstance(case, TopicCase) else ""
             with _measured(decider, scores) as requests:
-                _add_warning(scores, case, await tool_results.off_topic(requests, case.question, case.text))
+                found = await tool_results.check(self.use, requests, case.text, question)
+            scores.add(case.text, "warn" if case.expect == "warn" else None, found.label and "warn", found.confidence)

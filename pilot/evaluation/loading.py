@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pilot.evaluation.case_sets import CaseSet, SkillCases, TextCases, ToolCases, TopicCases, TriageCases
+from pilot.evaluation.case_sets import CaseSet, SkillCases, TextCase, TextCases, ToolCases, TopicCase, TriageCases
 from pilot.evaluation.stepper_cases import StepperCases
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.files import read_text
@@ -13,9 +13,9 @@ CASE_SETS: dict[str, type[CaseSet]] = {
     "skills": SkillCases,
     "tools": ToolCases,
     "triage": TriageCases,
-    "instructions": TextCases,
-    "errors": TextCases,
-    "topic": TopicCases,
+    "instructions": TextCases[TextCase],
+    "errors": TextCases[TextCase],
+    "topic": TextCases[TopicCase],
     "stepper": StepperCases,
 }
 """The model for each use. The package also bundles one set of cases for each use, under that name."""

@@ -23,6 +23,9 @@ class Scores:
     errors: list[str] = field(default_factory=list)
     cost_usd: float = 0
 
+    def add(self, title: str, expected: str | None, answer: str | None, confidence: float) -> None:
+        self.cases.append((title, Case(expected, answer, confidence)))
+
     def add_request(self, row: dict[str, Any]) -> None:
         """Count the cost and latency of one decision. The latency of one that failed is left out."""
         self.cost_usd += row.get("cost_usd", 0)

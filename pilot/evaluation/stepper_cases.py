@@ -7,11 +7,12 @@ from typing import Annotated, Any, Self
 import anyio
 from pydantic import BeforeValidator, Field, model_validator
 
+from pilot.client.child import ChildTransport
+from pilot.client.robot import connect
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.deciders.decider import Decider
 from pilot.evaluation.case_sets import CaseSet
 from pilot.evaluation.scores import Scores
-from pilot.evaluation.thresholds import Case
 from pilot.records.events import Events, Row
 from pilot.stepper.choices import ChoiceSet
 from pilot.stepper.questions import TaskHistory
@@ -24,6 +25,7 @@ from quackd_mcp.contract.terms import Briefing
 
 # With these gates only the confidence decides. Every other gate gives the turn to the model at any threshold.
 _CONFIDENCE_GATES = ("taken", "below_floor", "shadow_only")
+_UNANSWERED_GATES = ("error", "rested", "state_too_large", "unreadable")
 
 
 def _call(written: Any) -> ToolCall:
@@ -54,35 +56,29 @@ class StepperCases(CaseSet):
 
     async def score(self, decider: Decider, scores: Scores) -> None:
         for run in self.runs:
-            rows: list[Row] = []
-            labels = await _replay(run, decider, scores, rows)
-            for row in rows:
-                if row["kind"] == "decision" and row["gate"] != "not_offered":
-                    expected = labels[row["turn"] - 1]
-                    answer = row["choice"] if row["gate"] in _CONFIDENCE_GATES else None
-                    confidence = row["confidence"] if isinstance(row["confidence"], float | int) else math.nan
-                    case = Case(expected if expected in row["labels"] else None, answer, confidence)
-                    scores.cases.append((f"turn {row['turn']} of {run.task or run.goal}", case))
+            await _replay(run, decider, scores)
 
 
-async def _replay(run: _Run, decider: Decider, scores: Scores, rows: list[Row]) -> list[str | None]:
-    """Replay a run, and return each call's label. The labelled call always runs, whatever the stepper chose."""
-    from pilot.client.child import ChildTransport
-    from pilot.client.robot import connect
+async def _replay(run: _Run, decider: Decider, scores: Scores) -> None:
+    """Replay a run and score each turn. The labelled call always runs, whatever the stepper chose."""
 
-    def count(row: Row) -> None:
-        if row["kind"] == "decision" and row["gate"] != "not_offered":
-            unanswered = row["gate"] in ("error", "rested", "state_too_large", "unreadable")
-            scores.add_request(row | {"error": row["why"] if unanswered else None})
+    def score_turn(row: Row) -> None:
+        if row["kind"] != "decision" or row["gate"] == "not_offered":
+            return
+        scores.add_request(row | {"error": row["why"] if row["gate"] in _UNANSWERED_GATES else None})
+        expected = choices.label(run.calls[row["turn"] - 1])
+        answer = row["choice"] if row["gate"] in _CONFIDENCE_GATES else None
+        confidence = row["confidence"] if isinstance(row["confidence"], float | int) else math.nan
+        title = f"turn {row['turn']} of {run.task or run.goal}"
+        scores.add(title, expected if expected in row["labels"] else None, answer, confidence)
 
     task = {"duck": find_duck(run.task).text} if run.task else {"goal": run.goal}
     async with connect(ChildTransport(run.robot)) as robot, anyio.create_task_group() as background:
         result = await robot.call("start_task", task)
         if not result.ok:
             raise UsageError(f"{run.task or run.goal}: {result.summary}")
-        briefing, choices = Briefing.model_validate(result.data), ChoiceSet(robot.tools)
-        history, events = TaskHistory(briefing, robot.info), Events(rows.append, count)
-        stepper = TaskStepper(decider, "on", choices, history, None, result.state, events, background)
+        choices, history = ChoiceSet(robot.tools), TaskHistory(Briefing.model_validate(result.data), robot.info)
+        stepper = TaskStepper(decider, "on", choices, history, None, result.state, Events(score_turn), background)
         for step, call in enumerate(run.calls):
             chosen = await stepper.next_call(result.state, step)
             ran = chosen if chosen and str(chosen) == choices.label(call) else call
@@ -91,4 +87,3 @@ async def _replay(run: _Run, decider: Decider, scores: Scores, rows: list[Row]) 
                 raise UsageError(f"{run.task or run.goal}: the labelled call {call} is refused: {result.summary}")
             stepper.add_result(FinishedCall(ran, result))
         await stepper.finish("aborted")
-    return [choices.label(call) for call in run.calls]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from pilot.deciders.interface import Proposal
 from quackd_mcp.contract.verbs import VerbClass
 
 StepperGate = Literal[
@@ -49,16 +50,6 @@ REASONS: dict[StepperGate, str] = {
     "rested": "the decider keeps failing, and is not being asked for now",
     "error": "the decider gave no answer",
 }
-
-
-@dataclass(frozen=True)
-class Proposal:
-    choice: str | None
-    confidence: float
-    done: float = 0
-    need_human: float = 0
-    doubt: str | None = None
-    """A reason not to act, however high the confidence is."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import anyio
@@ -11,12 +11,12 @@ from anyio.abc import TaskGroup
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.common.price import Usage
 from pilot.deciders.decider import COOLDOWN_S, Decider, DeciderResult
-from pilot.deciders.interface import ESCALATE, Questions
+from pilot.deciders.interface import ESCALATE
 from pilot.deciders.learned import Learner
 from pilot.records.events import Events
 from pilot.stepper.choices import ChoiceSet, limit_choices
 from pilot.stepper.gates import Streak
-from pilot.stepper.questions import FittedState, TaskHistory, turn_questions
+from pilot.stepper.questions import TaskHistory
 from pilot.stepper.turn import StepperTurn
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.results import State
@@ -26,26 +26,18 @@ StepperMode = Literal["on", "shadow"]
 _NOTE_WAIT_ABOVE_S = 2
 
 
+@dataclass
 class TaskStepper:
-    def __init__(
-        self,
-        decider: Decider,
-        mode: StepperMode,
-        choices: ChoiceSet,
-        history: TaskHistory,
-        learner: Learner | None,
-        state: State,
-        events: Events,
-        background: TaskGroup,
-    ) -> None:
-        self._decider, self._mode, self._choices, self._history, self._learner = (
-            decider,
-            mode,
-            choices,
-            history,
-            learner,
-        )
-        self._state, self._events, self._background = state, events, background
+    _decider: Decider
+    _mode: StepperMode
+    _choices: ChoiceSet
+    _history: TaskHistory
+    _learner: Learner | None
+    _state: State
+    _events: Events
+    _background: TaskGroup
+
+    def __post_init__(self) -> None:
         self.taken = 0
         self._turn: StepperTurn | None = None
         self._streak = Streak()
@@ -84,9 +76,8 @@ class TaskStepper:
     ) -> None:
         """Compare the model's reply with what the decider proposed for the same turn."""
         if (turn := self._turn) and turn.model is None and (self._mode == "shadow" or turn.gate != "taken"):
-            turn.set_model_reply(
-                calls, self._choices, llm_latency_s=latency_s, llm_usage=usage.row(), llm_cost_usd=cost_usd
-            )
+            spent = {"llm_latency_s": latency_s, "llm_usage": usage.row(), "llm_cost_usd": cost_usd}
+            turn.set_model_reply(calls, self._choices, **spent)
             self._compare(turn)
 
     def add_result(self, finished: FinishedCall) -> None:
@@ -151,7 +142,8 @@ class TaskStepper:
 
     def _predict(self, turn: StepperTurn, learner: Learner) -> None:
         started = time.perf_counter()
-        turn.set_prediction(learner.predict(self._state), time.perf_counter() - started)
+        turn.propose(learner.predict(self._state))
+        turn.fields |= {"latency_s": round(time.perf_counter() - started, 6), "cost_usd": 0.0}
         if turn.gate == "taken" and self._mode == "on" and learner.audit_due:
             turn.gate = "shadow_only"
         self._totals["asked"] += 1
@@ -159,8 +151,7 @@ class TaskStepper:
 
     async def _ask(self, turn: StepperTurn) -> bool:
         """Ask the decider about the turn. Return False if it will answer later, in the background."""
-        questions = turn_questions({label: choice.description for label, choice in turn.offer.items()})
-        fitted = self._history.fit(self._state, self._decider.max_state_chars(questions))
+        fitted = self._history.fit(self._state, self._decider.max_state_chars(turn.questions))
         turn.set_state(fitted)
         if not fitted.fits:
             turn.gate = "state_too_large"
@@ -169,35 +160,26 @@ class TaskStepper:
         elif self._mode == "shadow" or self._decider.failing:
             # After a cooldown, a decider must answer once in the background before the run waits for it again.
             turn.fields["beside"] = True
-            previous = next(reversed(self._pending.values()), None) if self._decider.entry.one_at_a_time else None
+            ahead = next(reversed(self._pending.values()), None) if self._decider.entry.one_at_a_time else None
             self._pending[scope := anyio.CancelScope()] = anyio.Event()
-            self._background.start_soon(self._ask_in_background, turn, fitted, questions, scope, previous)
+            self._background.start_soon(self._ask_in_background, turn, scope, ahead)
             return False
         else:
-            self._add_answer(turn, await self._decider.ask(fitted.state, questions))
+            self._add_answer(turn, await self._decider.ask(turn.state, turn.questions))
         return True
 
-    async def _ask_in_background(
-        self,
-        turn: StepperTurn,
-        fitted: FittedState,
-        questions: Questions,
-        scope: anyio.CancelScope,
-        previous: anyio.Event | None,
-    ) -> None:
+    async def _ask_in_background(self, turn: StepperTurn, scope: anyio.CancelScope, ahead: anyio.Event | None) -> None:
         started = None
         try:
             with scope:
-                if previous:
-                    await previous.wait()
+                if ahead:
+                    await ahead.wait()
                 if not (self._decider.cooling_down or scope.cancel_called):
                     started = time.monotonic()
-                    self._add_answer(turn, await self._decider.ask(fitted.state, questions))
+                    self._add_answer(turn, await self._decider.ask(turn.state, turn.questions))
             if turn.gate is None and started is not None:
-                late = "the run ended before the decider answered"
-                self._add_answer(
-                    turn, self._decider.priced(fitted.state, questions, time.monotonic() - started, None, late)
-                )
+                error, waited_s = "the run ended before the decider answered", time.monotonic() - started
+                self._add_answer(turn, self._decider.priced(turn.state, turn.questions, waited_s, None, error))
             elif turn.gate is None:
                 turn.gate = "rested"
             elif turn.gate == "taken" and self._mode == "on":

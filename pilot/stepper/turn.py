@@ -6,11 +6,10 @@ from typing import Any
 
 from pilot.common.calls import ToolCall
 from pilot.deciders.decider import CHARS_PER_TOKEN, DeciderResult
-from pilot.deciders.interface import ESCALATE, size
-from pilot.deciders.learned import Prediction
+from pilot.deciders.interface import ESCALATE, Proposal, Questions, size
 from pilot.stepper.choices import Choice, ChoiceSet
-from pilot.stepper.gates import FLOORS, REASONS, Proposal, StepperGate, Streak, first_gate
-from pilot.stepper.questions import FittedState
+from pilot.stepper.gates import FLOORS, REASONS, StepperGate, Streak, first_gate
+from pilot.stepper.questions import FittedState, turn_questions
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.verbs import VerbClass
 
@@ -25,6 +24,7 @@ class StepperTurn:
     """The verbs and the parts of the state that were left out to fit the decider."""
     gate: StepperGate | None = None
     """The gate that decided the turn, or None while the decider is still being asked."""
+    state: Mapping[str, str] = field(default_factory=dict)
     proposal: Proposal | None = None
     fields: dict[str, Any] = field(default_factory=lambda: {"latency_s": 0.0})
     model: dict[str, Any] | None = None
@@ -44,7 +44,12 @@ class StepperTurn:
             self.fields.get("error") or (self.proposal and self.proposal.doubt) or REASONS[self.gate or "shadow_only"]
         )
 
+    @property
+    def questions(self) -> Questions:
+        return turn_questions({label: choice.description for label, choice in self.offer.items()})
+
     def set_state(self, fitted: FittedState) -> None:
+        self.state = fitted.state
         chars = size(fitted.state)
         self.trimmed += fitted.trimmed
         self.fields |= {"state_chars": chars, "state_tokens_est": chars // CHARS_PER_TOKEN}
@@ -64,11 +69,11 @@ class StepperTurn:
             "need_human": need_human,
             "feasible": _clipped(answers["feasible"].choice),
         }
-        self._propose(Proposal(verb.choice, verb.confidence, done, need_human, result.reply.doubt))
+        self.propose(Proposal(verb.choice, verb.confidence, done, need_human, result.reply.doubt))
 
-    def set_prediction(self, prediction: Prediction, latency_s: float) -> None:
-        self.fields |= {"latency_s": round(latency_s, 6), "cost_usd": 0.0}
-        self._propose(Proposal(prediction.label or ESCALATE, prediction.confidence, doubt=prediction.novelty))
+    def propose(self, proposal: Proposal) -> None:
+        self.proposal = proposal
+        self.gate = first_gate(proposal, {label: choice.kind for label, choice in self.offer.items()}, self.streak)
 
     def set_model_reply(self, calls: Sequence[ToolCall], choices: ChoiceSet, **fields: Any) -> None:
         """Note the model's reply. Only the first call of a plan answers the question that the stepper was asked."""
@@ -115,10 +120,6 @@ class StepperTurn:
     @property
     def _labels(self) -> list[str]:
         return [*self.offer, ESCALATE]
-
-    def _propose(self, proposal: Proposal) -> None:
-        self.proposal = proposal
-        self.gate = first_gate(proposal, {label: choice.kind for label, choice in self.offer.items()}, self.streak)
 
 
 def _clipped(label: str | None) -> str | None:

@@ -22,15 +22,16 @@ from pilot.tools.skills import READ_SKILL, ReadSkillArgs, SkillLibrary, skills_p
 from quackd_mcp.common.errors import QuackdError, UsageError, near_miss
 from quackd_mcp.common.schema import explain
 from quackd_mcp.common.text import clip
-from quackd_mcp.contract import wire
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import Gate, Result, State
 from quackd_mcp.contract.terms import Briefing
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, VerbClass
+from quackd_mcp.contract.wire import CLASS, GRIPS
 
 _SERVERS_PROMPT = (
     "Tools named SERVER__TOOL belong to other servers, not to the robot. A person may be asked before each call."
 )
+_NOTES_SOURCE = "a note from an earlier run"
 _DROPPABLE = (VerbClass.INTENT, VerbClass.CONFIRM, VerbClass.DANGEROUS)
 # Results are cut to this length here, so that the checks read exactly what the model will.
 _RESULT_CHARS = MAX_ANSWER_CHARS - 100
@@ -81,13 +82,8 @@ class ToolAdviser(Adviser):
                 self._notices.append(f"{tool.name} of {tool.server} is left out, since another tool has that name")
         if self._loaded:
             await self._loaded.wait()
-        known, unavailable = [*self._tools, *self.servers.turned_off], self.servers.unavailable()
-        return [
-            *self._notices,
-            *self.servers.notices,
-            *self.permission.check_rules(known, unavailable),
-            *self._no_effect_notices(),
-        ]
+        rules = self.permission.check_rules([*self._tools, *self.servers.turned_off], self.servers.unavailable())
+        return [*self._notices, *self.servers.notices, *rules, *self._no_effect_notices()]
 
     def _no_effect_notices(self) -> list[str]:
         """Notices about options that can have no effect in this run."""
@@ -98,11 +94,9 @@ class ToolAdviser(Adviser):
             notices.append(f"nobody is at the terminal, so these are refused unless --allow-tool names them: {named}")
         if "topic" in self.thresholds and self._tools and not any(map(self._is_agent, self._tools)):
             notices.append("no tool is taken for an agent, so the topic check is idle; name one with --agent-tool")
-        if self.library.skills:
+        if skills := self.library.skills:
             unknown = self.library.named_in(self.goal or "")[1]
-            notices += [
-                f"${word} names no skill; {clip(near_miss(word, self.library.skills), 200)}" for word in unknown
-            ]
+            notices += [f"${word} names no skill; {clip(near_miss(word, skills), 200)}" for word in unknown]
         return notices
 
     async def prepare(self, setting: ChatSetup, briefing: Briefing, events: Events) -> ChatSetup:
@@ -114,21 +108,17 @@ class ToolAdviser(Adviser):
         async with anyio.create_task_group() as asking:
             routed = asking.create_task(self._skills(skills))
             unneeded = asking.create_task(decisions.unneeded_groups(self.goal or briefing.brief, groups))
-            warning = asking.create_task(
-                decisions.check_instructions("a note from an earlier run", "\n\n".join(briefing.notes))
-            )
+            warning = asking.create_task(decisions.check("instructions", _NOTES_SOURCE, "\n\n".join(briefing.notes)))
         chosen = [self.library.skills[name] for name in routed.return_value]
         needed = {*self.required, *(verb for skill in chosen for verb in skill.requires)}
         dropped = {name for group in unneeded.return_value for name in groups[group]} - needed
         tools = [tool for tool in tools if tool.name not in dropped]
-        has_server_tools = any(tool.name in self._tools for tool in tools)
+        servers_prompt = _SERVERS_PROMPT if any(tool.name in self._tools for tool in tools) else None
         reader = [READ_SKILL] if (skills or chosen) and READ_SKILL.name not in self._robot_tools else []
         # A denied tool stays in this list, so that a call to it gets the reason for its refusal.
         self.own_tools = [*(name for name in self._tools if name not in dropped), *(tool.name for tool in reader)]
         lines = [f"[skill: {skill.name}. Load it with read_skill and follow its steps.]" for skill in chosen]
-        system = _joined(
-            setting.system, _SERVERS_PROMPT if has_server_tools else None, skills_prompt(skills) if skills else None
-        )
+        system = _joined(setting.system, servers_prompt, skills_prompt(skills) if skills else None)
         opening = _joined(setting.opening, warning.return_value, *lines)
         return replace(setting, system=system, opening=opening, tools=[*tools, *reader])
 
@@ -147,10 +137,8 @@ class ToolAdviser(Adviser):
         for name, description in descriptions.items():
             if name in self._tools:
                 groups.setdefault(f"server {self._tools[name].server}", {})[name] = description
-            elif (meta := self._robot_tools[name].meta or {}).get(
-                wire.CLASS
-            ) in _DROPPABLE and name not in self.required:
-                groups.setdefault("gripping" if meta.get(wire.GRIPS) else "moving", {})[name] = description
+            elif name not in self.required and (meta := self._robot_tools[name].meta or {}).get(CLASS) in _DROPPABLE:
+                groups.setdefault("gripping" if meta.get(GRIPS) else "moving", {})[name] = description
         return groups
 
     async def serve(self, call: ToolCall, state: State) -> Result:
@@ -187,18 +175,16 @@ class ToolAdviser(Adviser):
         source = f"the result of {call.name}"
         if call.name in self._robot_tools and call.name not in TASK_TOOL_NAMES:
             # The robot's server wrote `ok` and the summary. Only the data can hold text from a stranger.
-            return await decisions.check_instructions(
-                source, "\n\n".join(text for text in strings(result.data) if " " in text)
-            )
+            sentences = [text for text in strings(result.data) if " " in text]
+            return await decisions.check("instructions", source, "\n\n".join(sentences))
         if call.name not in self._tools or result.gate not in (None, "failed"):
             return None
+        question = "\n".join(strings(dict(call.arguments)))
+        uses = ["instructions", "errors"] if result.ok else ["instructions"]
+        if result.ok and question and self._is_agent(call.name):
+            uses.append("topic")
         async with anyio.create_task_group() as asking:
-            found = [asking.create_task(decisions.check_instructions(source, result.summary))]
-            if result.ok:
-                found.append(asking.create_task(decisions.check_error(source, result.summary)))
-            if result.ok and self._is_agent(call.name):
-                question = "\n".join(strings(dict(call.arguments)))
-                found.append(asking.create_task(decisions.check_topic(source, question, result.summary)))
+            found = [asking.create_task(decisions.check(use, source, result.summary, question)) for use in uses]
         return "\n".join(filter(None, (each.return_value for each in found))) or None
 
     def _is_agent(self, name: str) -> bool:

@@ -36,7 +36,7 @@ class AdviceDecisions:
             return None
         found = await routing.pick_skill(requests, goal, skills)
         outcome = self._conclude("skills", requests, found, skills=len(skills))
-        text = f"{found.label or 'no pick_skill fits'} ({found.confidence:.2f})"
+        text = f"{found.label or 'no skill fits'} ({found.confidence:.2f})"
         self._note("skill routing", requests, outcome, text, "the model chooses alone")
         return found.label if outcome == "acted" else None
 
@@ -60,25 +60,11 @@ class AdviceDecisions:
         self._note("triage", requests, outcome, text, "you are asked")
         return outcome == "acted"
 
-    async def check_instructions(self, source: str, text: str) -> str | None:
-        if (requests := self._requests("instructions")) is None or not tool_results.paragraphs(text):
+    async def check(self, use: str, source: str, text: str, question: str = "") -> str | None:
+        """The warning for the model, if the check finds something in `text`."""
+        if (requests := self._requests(use)) is None or (use == "instructions" and not tool_results.paragraphs(text)):
             return None
-        return self._warn("instructions", requests, await tool_results.hidden_instructions(requests, text), source)
-
-    async def check_error(self, source: str, text: str) -> str | None:
-        if (requests := self._requests("errors")) is None:
-            return None
-        return self._warn("errors", requests, await tool_results.hidden_error(requests, text), source)
-
-    async def check_topic(self, source: str, question: str, answer: str) -> str | None:
-        if (requests := self._requests("topic")) is None or not question:
-            return None
-        return self._warn("topic", requests, await tool_results.off_topic(requests, question, answer), source)
-
-    def _requests(self, use: str) -> RequestGroup | None:
-        return RequestGroup(self.decider) if self.decider and use in self.thresholds else None
-
-    def _warn(self, use: str, requests: RequestGroup, found: Finding, source: str) -> str | None:
+        found = await tool_results.check(use, requests, text, question)
         outcome = self._conclude(use, requests, found, about=source)
         seen = f"{_WARNINGS[use].format(source=source)} ({found.confidence:.2f})"
         # A check that found nothing shows no line.
@@ -86,6 +72,9 @@ class AdviceDecisions:
             quote = f': "{clip(str(found.label), 120)}"' if use == "instructions" else ""
             self._note(f"{use} check", requests, outcome, seen.replace("at you", "at the model") + quote, "no warning")
         return f"[warning: {seen}]" if outcome == "acted" else None
+
+    def _requests(self, use: str) -> RequestGroup | None:
+        return RequestGroup(self.decider) if self.decider and use in self.thresholds else None
 
     def _conclude(self, use: str, requests: RequestGroup, found: Finding, **fields: Any) -> AdviceOutcome:
         outcome: AdviceOutcome = "nothing"

@@ -121,7 +121,7 @@ def test_each_asks_at_once_tells_in_order_and_loses_no_row_to_a_failure(decide, 
 def test_a_table_is_read_under_its_title_whatever_its_delimiter(delimiter):
     text = 'Inbox, May\r\n\r\nid| Text \r\n1|"Two\r\nlines, ""quoted"""\r\n|\r\n2|\r\n3|a|b\r\n4|Last'
     read = parse_messages(text.replace("|", delimiter), "m.csv", "text")
-    assert [(m.line, m.fault is None) for m in read] == [(4, True), (7, False), (8, False), (9, True)]
+    assert [(m.line, m.error is None) for m in read] == [(4, True), (7, False), (8, False), (9, True)]
     assert (read[0].state, read[3].state) == ('Two\r\nlines, "quoted"', "Last")
 
 

@@ -78,7 +78,9 @@ def test_each_deciders_key_needs_an_address_that_the_user_gave(entry, folder):
 
 
 def test_a_plugins_key_goes_to_no_address_from_the_folder_or_a_file_of_questions(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(decider, "installed", lambda: {"mine": DeciderEntry("mine", kind="module", module=__name__)})
+    monkeypatch.setattr(
+        decider, "installed_plugins", lambda: {"mine": DeciderEntry("mine", kind="module", module=__name__)}
+    )
     os.environ[KEY_ENV] = "shell-secret"
     questions = tmp_path / "q.yaml"
     questions.write_text(f"decider: mine\nurl: {THERE}\nquestions: {{a: {{type: noul, instructions: It is.}}}}")

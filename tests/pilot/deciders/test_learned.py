@@ -223,7 +223,7 @@ async def test_failed_runs_and_one_long_loop_teach_no_habit(stepper):
 
 
 async def test_the_table_is_bounded_and_a_long_record_gives_way_to_a_change(monkeypatch, capsys):
-    monkeypatch.setattr(learned, "MAX_COUNTED", 10)
+    monkeypatch.setattr(learned, "MAX_COUNT", 10)
     monkeypatch.setattr(learned, "MAX_SITUATIONS", 3)
     async with loaded("learned", mode="shadow") as stepper:
         for calls in [[READ]] * 20 + [[STOP]] * 6 + [SEVEN[1:]]:

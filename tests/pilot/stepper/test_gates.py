@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pilot.stepper.gates import Proposal, Streak, first_gate
+from pilot.deciders.interface import Proposal
+from pilot.stepper.gates import Streak, first_gate
 from quackd_mcp.contract.verbs import VerbClass
 
 OFFERED = {str(kind): kind for kind in VerbClass}

@@ -4,7 +4,6 @@ from pilot.common.calls import ToolCall
 from pilot.common.price import Usage
 from pilot.deciders.decider import DeciderResult
 from pilot.deciders.interface import DeciderAnswer, DeciderReply
-from pilot.deciders.learned import Prediction
 from pilot.stepper.choices import ChoiceSet
 from pilot.stepper.gates import REASONS, Streak
 from pilot.stepper.questions import FittedState
@@ -48,8 +47,6 @@ def test_a_turn_with_no_answer_says_what_was_cut_and_took_no_time():
 
 def test_the_reason_is_the_error_or_the_doubt_where_there_is_one():
     assert [turn(error="down").why, turn("stop", doubt="cut").why] == ["down", "cut"]
-    (predicting := turn()).set_prediction(Prediction(novelty="new"), 0.001)
-    assert [predicting.row()[key] for key in ("choice", "why", "cost_usd")] == ["escalate", "new", 0]
 
 
 @pytest.mark.parametrize(

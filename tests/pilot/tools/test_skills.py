@@ -39,7 +39,7 @@ async def test_a_sure_pick_adds_one_line_and_the_model_loads_the_skill_in_the_op
         (judging(lambda *_: ("arm-wave", 0.55)), {}, "not sure enough"),
         (judging(lambda *_: ("arm-wave", 0.95)), {"skill_confidence": 0.99}, "not sure enough"),
         (judging(lambda *_: ("no_skill", 0.99)), {}, "no skill fits"),
-        (judging(lambda *_: ("made-up", 0.99)), {}, "not offered"),
+        (judging(lambda *_: ("made-up", 0.99)), {}, "no usable answer to skill"),
         (lambda request: sensible(request) | {"usage": {"truncated": True}}, {}, "cut the state short"),
         (lambda request: (500, "down", {}), {}, "HTTP 500"),
         (None, {"timeout_s": 0.1}, "no answer in 0.1 s"),
@@ -91,7 +91,7 @@ async def test_more_skills_than_a_question_holds_are_asked_in_batches(count, wor
             await decider.load()
             found = await pick_skill(RequestGroup(decider), "The highest.", skills)
     assert found.label == f"s-{count - 1}"
-    assert found.reaches(0.9)
+    assert found.confidence >= 0.9
     offered = [request["questions"]["skill"]["criteria"] for request in server.requests]
     assert all(2 <= len(labels) <= 26 and len(str(labels)) < 2048 * 3 for labels in offered)
     assert {label for labels in offered for label in labels} == {*skills, "no_skill"}
@@ -104,7 +104,7 @@ def test_one_bad_skill_costs_only_itself_and_an_empty_folder_is_an_error(tmp_pat
     write_skill(tmp_path / "a", "bad", "---\nname: bad\n---\nSteps.")
     (tmp_path / "a" / "own.duck").write_text(duck_text(["stop"], name="own"))
     library = SkillLibrary([str(tmp_path / "a"), str(tmp_path / "a" / "good")])
-    assert library.within(["stop"]) == {"good-one": "Two lines.", "own": "A test."}
+    assert library.possible_with(["stop"]) == {"good-one": "Two lines.", "own": "A test."}
     (notice,) = library.notices
     assert "description: required" in notice
     (tmp_path / "empty").mkdir()
