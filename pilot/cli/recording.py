@@ -1,6 +1,6 @@
 """The pilot's half of `quackd record`: an ordinary run, whose events become captions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pilot.common.calls import ToolCall
@@ -13,13 +13,14 @@ from pilot.stepper.stepper import Stepper
 from quackd_mcp.cli.recording import Recorder
 from quackd_mcp.common.errors import QuackdError, leaves
 from quackd_mcp.common.text import counted
+from quackd_mcp.contract import transcript as rows
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.duckfile import DuckFile
 from quackd_mcp.contract.terms import Briefing
-from quackd_mcp.rendering.gif import Caption, Who
+from quackd_mcp.rendering.gif import Caption
 
 _CALL_MS, _READ_MS, _END_MS = 500, 1300, 2500
-_WHY: dict[Who, str] = {
+_WHY = {
     "model": "chosen by the model",
     "plan": "next in the model's plan, with no model call",
     "stepper": "chosen by the stepper, with no model call",
@@ -41,7 +42,7 @@ class _InProcess:
 
 
 class _Captions(Adviser):
-    """Gives no advice. An adviser is just what is handed a run's events."""
+    """Gives no advice. It is an adviser only because advisers are handed a run's events."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -50,26 +51,24 @@ class _Captions(Adviser):
         events.subscribers.append(self._caption)
         return setup
 
-    def _caption(self, row: Mapping[str, Any]) -> None:
-        match row["kind"]:
-            case "assess":
-                self._chosen(row, ToolCall("assess_task", {"verdict": row["verdict"]}), _READ_MS)
-            case "declare":
-                self._chosen(row, ToolCall(f"declare_{row['outcome']}"), _READ_MS)
-            case "verb_start":
-                self._chosen(row, ToolCall(row["name"], row["params"]), _CALL_MS)
-            case "verb_end" if not row["ok"]:
-                self._recorder.show(Caption("failed", f"{row['name']}: {row['gate']}", row["summary"]), _READ_MS)
-            case "run_end":
-                spent = f"{counted(row['steps'], 'step')} and {counted(row['llm_calls'], 'model call')}"
-                tally = f"{row['outcome']} after {spent}"
+    def _caption(self, row: rows.Row) -> None:
+        match row:
+            case rows.AssessRow():
+                self._chosen(row, ToolCall("assess_task", {"verdict": row.verdict}), _READ_MS)
+            case rows.DeclareRow():
+                self._chosen(row, ToolCall(f"declare_{row.outcome}"), _READ_MS)
+            case rows.VerbStartRow():
+                self._chosen(row, ToolCall(row.name, row.params), _CALL_MS)
+            case rows.VerbEndRow(ok=False):
+                self._recorder.show(Caption("failed", f"{row.name}: {row.gate}", row.summary), _READ_MS)
+            case rows.RunEndRow():
+                tally = f"{row.outcome} after {counted(row.steps, 'step')} and {counted(row.llm_calls, 'model call')}"
                 self._recorder.show(
-                    Caption("done" if row["outcome"] == "success" else "failed", tally, row["reason"]), _END_MS
+                    Caption("done" if row.outcome == "success" else "failed", tally, row.reason), _END_MS
                 )
 
-    def _chosen(self, row: Mapping[str, Any], call: ToolCall, hold_ms: int) -> None:
-        who: Who = "stepper" if row["source"] == "decision" else "plan" if row["planned"] else "model"
-        self._recorder.show(Caption(who, str(call), _WHY[who]), hold_ms)
+    def _chosen(self, row: rows.CallRow, call: ToolCall, hold_ms: int) -> None:
+        self._recorder.show(Caption(row.chooser, str(call), _WHY[row.chooser]), hold_ms)
 
 
 async def record_run(

@@ -8,9 +8,9 @@ from cyclopts import Parameter
 from rich.console import Console
 from rich.progress import track
 
-from pilot.records.report.figures import figures
-from pilot.records.report.runs import read_run, transcripts
-from pilot.records.report.tables import show
+from pilot.report.figures import figures
+from pilot.report.runs import read_run, transcripts
+from pilot.report.tables import show
 from quackd_mcp.cli.terminal import say
 
 
@@ -38,7 +38,7 @@ def report(
     else:
         show(found)
     if html or not as_json:
-        from pilot.records.report.page import write_page
+        from pilot.report.page import write_page
 
         page = html or (given[0] if len(given) == 1 and given[0].is_dir() else given[0].parent) / "report.html"
         with progress.status("Drawing the page"):

@@ -1,4 +1,4 @@
-"""The one sink for what happens in a run."""
+"""Every row of a run passes through here on its way to the files and the terminal."""
 
 import math
 import time
@@ -7,11 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from pilot.records.secrets import Redactor
+from quackd_mcp.contract.transcript import NoteRow, Row, parse_row
 
-FORMAT = 1
-"""The version of the transcript and the summary."""
-
-Row = dict[str, Any]
 Subscriber = Callable[[Row], None]
 
 
@@ -28,13 +25,12 @@ class Events:
         """Seconds since the run began."""
         return round(time.monotonic() - self._began, 4)
 
-    def emit(self, kind: str, /, **fields: Any) -> Row:
-        row = {"t": self.now(), "kind": kind, **self._plain(fields)}
+    def emit(self, row: Row) -> None:
+        row = parse_row({"t": self.now(), "kind": row.kind, **self._plain(vars(row))})
         if self._held is None:
             self._deliver(row)
         else:
             self._held.append(row)
-        return row
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -49,7 +45,7 @@ class Events:
 
     def note(self, text: str) -> None:
         """One line for the person watching."""
-        self.emit("note", text=text)
+        self.emit(NoteRow(text=text))
 
     def _deliver(self, row: Row) -> None:
         for subscriber in self.subscribers:

@@ -9,9 +9,10 @@ from itertools import count
 from pathlib import Path
 from typing import TextIO
 
-from pilot.records.events import Events, Row
+from pilot.records.events import Events
 from pilot.records.terminal import Terminal
 from quackd_mcp.common.errors import QuackdError
+from quackd_mcp.contract.transcript import TRANSCRIPT, Row, RunEndRow
 
 
 class RunFolder:
@@ -30,10 +31,10 @@ class RunFolder:
 
     @contextmanager
     def recording(self, narrate: bool) -> Iterator[Events]:
-        with self._open("transcript.jsonl") as transcript, self._open("terminal.txt") as screen:
+        with self._open(TRANSCRIPT) as transcript, self._open("terminal.txt") as screen:
 
             def transcribe(row: Row) -> None:
-                transcript.write(json.dumps(row) + "\n")
+                transcript.write(json.dumps(vars(row)) + "\n")
 
             yield Events(transcribe, self._summarise, Terminal(screen, narrate))
 
@@ -49,9 +50,9 @@ class RunFolder:
         return (self.path / name).open("w", buffering=1, encoding="utf-8", newline="\n")
 
     def _summarise(self, row: Row) -> None:
-        if row["kind"] == "run_end":
+        if isinstance(row, RunEndRow):
             with self._open("summary.json") as file:
-                fields = {name: value for name, value in row.items() if name not in ("t", "kind")}
+                fields = {name: value for name, value in vars(row).items() if name not in ("t", "kind")}
                 file.write(json.dumps(fields, indent=1) + "\n")
 
 

@@ -1,23 +1,22 @@
-"""A run as it happens: the story on stderr, the outcome on stdout, and both in `terminal.txt`."""
+"""A run as it happens: the progress on stderr, the outcome on stdout, and both in `terminal.txt`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from pilot.common.calls import ToolCall
-from pilot.records.events import Row
-from pilot.records.summary import chooser
 from quackd_mcp.common.text import clip, counted, printable
+from quackd_mcp.contract import transcript as rows
 
 Lines = Iterator[tuple[str, str, str]]
 """Each is a gutter word, a text and a style."""
 
 _GUTTER = 10
+_INDENT = " " * (_GUTTER + 1)
 _MAX_CHARS = 600
-_WHO = {"model": "bold magenta", "plan": "bold blue", "stepper": "bold cyan"}
-_ALWAYS = ("note", "run_end")
+_STYLES = {"model": "bold magenta", "plan": "bold blue", "stepper": "bold cyan"}
 
 
 class Terminal:
@@ -25,16 +24,12 @@ class Terminal:
         self._copy, self._narrate = copy, narrate
         self._progress, self._outcome = Console(stderr=True, soft_wrap=True), Console(soft_wrap=True)
 
-    def __call__(self, row: Row) -> None:
-        kind = row["kind"]
-        if kind not in _DRAW or not (self._narrate or kind in _ALWAYS):
-            return
-        console = self._outcome if kind == "run_end" else self._progress
-        for gutter, text, style in _DRAW[kind](row):
+    def __call__(self, row: rows.Row) -> None:
+        always_shown = isinstance(row, rows.NoteRow | rows.RunEndRow)
+        console = self._outcome if isinstance(row, rows.RunEndRow) else self._progress
+        for gutter, text, style in _lines(row) if self._narrate or always_shown else ():
             # Later lines are indented, so that a model's text can never pass for a line of ours.
-            body = printable(text if kind in _ALWAYS else clip(text, _MAX_CHARS)).replace(
-                "\n", "\n" + " " * (_GUTTER + 1)
-            )
+            body = printable(text if always_shown else clip(text, _MAX_CHARS)).replace("\n", "\n" + _INDENT)
             line = f"{gutter:>{_GUTTER}} {body}"
             self._copy.write(line + "\n")
             _show(console, line.encode(console.encoding, "replace").decode(console.encoding), style)
@@ -51,106 +46,92 @@ def _show(console: Console, line: str, style: str) -> None:
         pass
 
 
-def _run_start(row: Row) -> Lines:
-    robot = f"{row['robot']} ({'HARDWARE' if row['hardware'] else 'simulated'}{', dry run' if row['dry_run'] else ''})"
-    stepper = f", stepper {row['decision_llm']['name']}" if row.get("decision_llm") else ""
-    yield "run", f"{row['duck']} on {robot}, model {row['provider']}:{row['model']}{stepper}", "bold"
+def _lines(row: rows.Row) -> Lines:
+    match row:
+        case rows.RunStartRow():
+            body = ("HARDWARE" if row.hardware else "simulated") + (", dry run" if row.dry_run else "")
+            stepper = f", stepper {row.decision_llm['name']}" if row.decision_llm else ""
+            yield "run", f"{row.duck} on {row.robot} ({body}), model {row.provider}:{row.model}{stepper}", "bold"
+        case rows.NoteRow():
+            yield "note", row.text, "yellow"
+        case rows.ObservationRow():
+            yield "llm>", row.budget + (", with a picture" if row.has_image else ""), "dim"
+        case rows.LlmRow():
+            yield from _llm(row)
+        case rows.CallRow():
+            yield from _call(row)
+        case rows.PlanBrokenRow():
+            yield "dropped", f"{row.why}. Not run: {'; '.join(row.dropped)}", "yellow"
+        case rows.DecisionRow() if row.gate != "not_offered" and row.mode != "shadow":
+            yield from _decision(row)
+        case rows.ShadowRow():
+            chose = f"{row.decision_choice or 'nothing'} ({row.decision_gate})"
+            called = (
+                clip(str(ToolCall(row.model_verb, row.model_arguments or {})), 200) if row.model_verb else "no call"
+            )
+            yield "decide=", f"stepper {chose}, model {called}: they {'agree' if row.agree else 'differ'}", "dim"
+        case rows.RunEndRow():
+            yield from _run_end(row)
 
 
-def _observation(row: Row) -> Lines:
-    yield "llm>", row["budget"] + (", with a picture" if row["has_image"] else ""), "dim"
-
-
-def _llm(row: Row) -> Lines:
-    usage, calls = row["usage"], len(row["tool_calls"])
+def _llm(row: rows.LlmRow) -> Lines:
+    usage, calls = row.usage, len(row.tool_calls)
     tokens = f", {usage['input_tokens']}+{usage['output_tokens']} tok" if usage["input_tokens"] else ""
-    cost = f" {_dollars(row['cost_usd'])}" if row["cost_usd"] else ""
+    cost = f" {_dollars(row.cost_usd)}" if row.cost_usd else ""
     what = {0: "no call", 1: "one call"}.get(calls, f"a plan of {calls} calls")
-    yield "llm<", f"{what} ({row['latency_s']:.2f} s{tokens}{cost})", "dim"
-    if row["text"].strip():
-        yield "says", row["text"].strip(), "dim"
+    yield "llm<", f"{what} ({row.latency_s:.2f} s{tokens}{cost})", "dim"
+    if row.text.strip():
+        yield "says", row.text.strip(), "dim"
 
 
-def _chosen(row: Row, text: str) -> Lines:
-    yield chooser(row), text, _WHO[chooser(row)]
+def _call(row: rows.CallRow) -> Lines:
+    who, style = row.chooser, _STYLES[row.chooser]
+    match row:
+        case rows.VerbStartRow():
+            yield who, str(ToolCall(row.name, row.params)), style
+        case rows.AssessRow():
+            yield who, f"assess_task: {row.verdict}. {row.reason}", style
+        case rows.MemoryRow():
+            yield who, f"remember: {row.text}", style
+        case rows.DeclareRow():
+            yield who, f"declare_{row.outcome}", style
+    if isinstance(row, rows.ResultRow):
+        took = f" ({row.elapsed_s:.1f} s)" if row.elapsed_s >= 0.1 else ""
+        yield "ok" if row.ok else (row.gate or "cut")[:_GUTTER], row.summary + took, "green" if row.ok else "red"
 
 
-def _result(row: Row) -> Lines:
-    took = f" ({row['elapsed_s']:.1f} s)" if row["elapsed_s"] >= 0.1 else ""
-    yield (
-        "ok" if row["ok"] else (row["gate"] or "cut")[:_GUTTER],
-        row["summary"] + took,
-        "green" if row["ok"] else "red",
-    )
-
-
-def _beside(title: Callable[[Row], str]) -> Callable[[Row], Lines]:
-    def draw(row: Row) -> Lines:
-        yield from _chosen(row, title(row))
-        yield from _result(row)
-
-    return draw
-
-
-def _decision(row: Row) -> Lines:
-    if row["gate"] == "not_offered" or row.get("mode") == "shadow":
-        return
-    sure, floor = row.get("confidence"), row.get("floor")
-    if row["gate"] == "taken":
-        verdict = f"{row['choice']} {sure:.2f} >= {floor:.2f}"
-    elif row["gate"] == "below_floor":
-        verdict = f"{row['choice']} {sure:.2f} < {floor:.2f}, to the model"
+def _decision(row: rows.DecisionRow) -> Lines:
+    if row.gate == "taken":
+        verdict = f"{row.choice} {row.confidence:.2f} >= {row.floor:.2f}"
+    elif row.gate == "below_floor":
+        verdict = f"{row.choice} {row.confidence:.2f} < {row.floor:.2f}, to the model"
     else:
-        verdict = f"{row['gate']}, to the model: {row['why']}"
-    about = "~" if row.get("usage_estimated") else ""
-    tokens = (row.get("usage") or {}).get("input_tokens")
-    spent = f", {about}{tokens} tok {about}{_dollars(row.get('cost_usd') or 0)}" if tokens else ""
-    yield "decide", f"{verdict} ({row.get('latency_s') or 0:.2f} s{spent})", "dim"
-    odds = {label: p for label, p in (row.get("probabilities") or {}).items() if isinstance(p, float) and p >= 0.05}
-    if others := sorted((label for label in odds if label != row.get("choice")), key=lambda label: -odds[label]):
+        verdict = f"{row.gate}, to the model: {row.why}"
+    about = "~" if row.usage_estimated else ""
+    tokens = row.usage and row.usage["input_tokens"]
+    spent = f", {about}{tokens} tok {about}{_dollars(row.cost_usd or 0)}" if tokens else ""
+    yield "decide", f"{verdict} ({row.latency_s:.2f} s{spent})", "dim"
+    odds = {label: p for label, p in (row.probabilities or {}).items() if isinstance(p, float) and p >= 0.05}
+    if others := sorted((label for label in odds if label != row.choice), key=lambda label: -odds[label]):
         yield "decide?", ", ".join(f"{label} {odds[label]:.2f}" for label in others[:3]), "dim"
 
 
-def _shadow(row: Row) -> Lines:
-    chose = f"{row.get('decision_choice') or 'nothing'} ({row.get('decision_gate')})"
-    agrees = "agree" if row.get("agree") else "differ"
-    called = ToolCall(row["model_verb"], row["model_arguments"]) if row["model_verb"] else "no call"
-    yield "decide=", f"stepper {chose}, model {clip(str(called), 200)}: they {agrees}", "dim"
-
-
-def _run_end(row: Row) -> Lines:
-    yield row["outcome"], row["reason"], "bold green" if row["outcome"] == "success" else "bold red"
-    turns = ", ".join(f"{times} {who}" for who, times in row["turns"].items() if times) or "none"
-    counts = f"{counted(row['steps'], 'step')}, {counted(row['llm_calls'], 'model call')}, {row['wall_s']:.1f} s"
+def _run_end(row: rows.RunEndRow) -> Lines:
+    yield row.outcome, row.reason, "bold green" if row.outcome == "success" else "bold red"
+    turns = ", ".join(f"{times} {who}" for who, times in row.turns.items() if times) or "none"
+    counts = f"{counted(row.steps, 'step')}, {counted(row.llm_calls, 'model call')}, {row.wall_s:.1f} s"
     yield "", f"{counts}, {_bill(row)}; turns: {turns}", ""
-    yield "", f"records in {row['folder']}", ""
+    yield "", f"records in {row.folder}", ""
 
 
-def _bill(row: Row) -> str:
-    decision = row.get("decision") or {}
-    stepper = (decision.get("cost_usd") or 0) + row.get("advice", {}).get("cost_usd", 0)
+def _bill(row: rows.RunEndRow) -> str:
+    decision = row.decision or {}
+    stepper = (decision.get("cost_usd") or 0) + (row.advice or {}).get("cost_usd", 0)
     about = "~" if stepper and decision.get("cost_estimated") else ""
-    if row["cost_usd"] is None:
+    if row.cost_usd is None:
         return "cost unpriced" + (f" (stepper {about}{_dollars(stepper)})" if stepper else "")
-    return about + _dollars(row["cost_usd"] + stepper)
+    return about + _dollars(row.cost_usd + stepper)
 
 
 def _dollars(amount: float) -> str:
     return f"${amount:.6f}".rstrip("0").rstrip(".")
-
-
-_DRAW: dict[str, Callable[[Row], Lines]] = {
-    "run_start": _run_start,
-    "note": lambda row: iter([("note", row["text"], "yellow")]),
-    "observation": _observation,
-    "llm": _llm,
-    "verb_start": lambda row: _chosen(row, str(ToolCall(row["name"], row["params"]))),
-    "verb_end": _result,
-    "assess": _beside(lambda row: f"assess_task: {row['verdict']}. {row['reason']}"),
-    "memory": _beside(lambda row: f"remember: {row['text']}"),
-    "declare": _beside(lambda row: f"declare_{row['outcome']}"),
-    "plan_broken": lambda row: iter([("dropped", f"{row['why']}. Not run: {'; '.join(row['dropped'])}", "yellow")]),
-    "decision": _decision,
-    "decision_shadow": _shadow,
-    "run_end": _run_end,
-}

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pilot.client.robot import Robot, connect, result_of
 from pilot.client.transports import Transport
 from pilot.common.calls import FinishedCall, ToolCall
-from pilot.records.events import Events, Row
+from pilot.records.events import Events
 from pilot.relay.host_calls import Context, HostCall, HostCalls, elicit
 from pilot.relay.tools import HAND_OVER, RUN_PLAN, HandOver, RelayTools, RunPlan
 from pilot.runtime import prompt, rules
@@ -26,6 +26,7 @@ from quackd_mcp.common.stdio import serve_stdio
 from quackd_mcp.common.text import printable
 from quackd_mcp.contract.elicitation import STALE
 from quackd_mcp.contract.results import Gate, Result, State
+from quackd_mcp.contract.transcript import NoteRow, Row
 
 Page = types.PaginatedRequestParams | None
 
@@ -129,8 +130,8 @@ def _tool_result(result: Result, *pictures: types.ImageContent) -> types.CallToo
 
 
 def _show_note(row: Row) -> None:
-    if row["kind"] == "note":
-        print(f"quackd: {printable(row['text'])}", file=sys.stderr)
+    if isinstance(row, NoteRow):
+        print(f"quackd: {printable(row.text)}", file=sys.stderr)
 
 
 async def serve(transport: Transport, stepper: Stepper | None) -> None:

@@ -1,6 +1,7 @@
 """The model's turns: what it has yet to be told, and the rows for asking it."""
 
 from collections.abc import Callable
+from typing import Any
 
 from pilot.client.robot import ConnectionLost
 from pilot.common.calls import FinishedCall
@@ -10,6 +11,7 @@ from pilot.runtime.sources import Plan
 from pilot.runtime.turns import TurnRunner
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.text import clip
+from quackd_mcp.contract.transcript import FrameRow, LlmRow, ObservationRow
 
 _RECORDED_TEXT_CHARS = 20_000
 
@@ -43,18 +45,15 @@ class Dialogue:
             self._runner.state, self.calls, self.max_calls, task_stepper.taken if task_stepper else 0
         )
         observation = await self._observation(budget, spent)
-        about = {"step": self._runner.steps, "provider": model.provider, "model": model.name}
-        events.emit(
-            "observation", **about, text=observation.text, budget=budget, has_image=observation.jpeg is not None
-        )
+        about: dict[str, Any] = {"step": self._runner.steps, "provider": model.provider, "model": model.name}
+        events.emit(ObservationRow(**about, text=observation.text, budget=budget, has_image=bool(observation.jpeg)))
         began = events.now()
         reply = await self._chat.ask(observation)
         latency_s, cost_usd = round(events.now() - began, 4), model.price.cost(reply.usage) if model.price else None
         self.calls += 1
         self.empty_replies = 0 if reply.calls else self.empty_replies + 1
         self.plan, self.surprise, self._untold, self._warnings = Plan(reply.calls), None, [], {}
-        events.emit(
-            "llm",
+        row = LlmRow(
             **about,
             text=clip(reply.text, _RECORDED_TEXT_CHARS),
             tool_calls=[{"id": call.id, "name": call.name, "arguments": call.arguments} for call in reply.calls],
@@ -64,6 +63,7 @@ class Dialogue:
             cost_usd=cost_usd,
             llm_calls=self.calls,
         )
+        events.emit(row)
         if reply.notice:
             events.note(reply.notice)
         if task_stepper:
@@ -100,5 +100,5 @@ class Dialogue:
             self._camera_works = False
             return None, f"No picture: {error}"
         self._camera_works = True
-        self._events.emit("frame", step=self._runner.steps, path=self._save_frame(jpeg), age_s=age_s)
+        self._events.emit(FrameRow(step=self._runner.steps, path=self._save_frame(jpeg), age_s=age_s))
         return jpeg, f"The camera's picture is {age_s:.0f} s old." if age_s >= 1 else None

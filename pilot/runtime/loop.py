@@ -6,6 +6,7 @@ from pilot.runtime.dialogue import Dialogue
 from pilot.runtime.rules import RunOutcome
 from pilot.runtime.sources import CallSource, Plan, StepperCalls
 from pilot.runtime.turns import TurnRunner
+from quackd_mcp.contract.transcript import PlanBrokenRow
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
 MAX_EMPTY_REPLIES = 3
@@ -49,7 +50,7 @@ class PilotLoop:
             self._dialogue.surprise = source.surprise
             runner.events.note(f"surprise: {source.surprise}")
         if source.broken and source.left:
-            runner.events.emit("plan_broken", step=runner.steps, why=source.broken, dropped=list(map(str, source.left)))
+            runner.events.emit(PlanBrokenRow(step=runner.steps, why=source.broken, dropped=list(map(str, source.left))))
         return None
 
     def _veto(self, source: CallSource, call: ToolCall) -> str | None:

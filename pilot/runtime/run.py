@@ -12,7 +12,7 @@ import anyio
 from pilot.client.robot import Robot
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.models.interface import ChatSetup, Model
-from pilot.records.events import FORMAT, Events
+from pilot.records.events import Events
 from pilot.records.folder import RunFolder
 from pilot.records.summary import Totals, timestamp
 from pilot.runtime import prompt
@@ -28,6 +28,7 @@ from quackd_mcp.common.redact import redact_command
 from quackd_mcp.common.text import printable
 from quackd_mcp.contract.results import Result
 from quackd_mcp.contract.terms import Briefing, Budgets
+from quackd_mcp.contract.transcript import FORMAT, PromptRow, RunStartRow
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
 _FREE_POLL_S = 0.2
@@ -62,10 +63,11 @@ class RunContext:
 async def run_once(context: RunContext, config: RunConfig, notices: Sequence[str] = ()) -> RunOutcome:
     started = await _start_task(context.robot, config)
     briefing = Briefing.model_validate((started.data or {}) | ({} if config.memory else {"notes": []}))
-    folder, totals = RunFolder(config.runs_dir, briefing.name, config.run_name), Totals()
+    folder = RunFolder(config.runs_dir, briefing.name, config.run_name)
+    start = _start_row(context, config, briefing, folder)
     with folder.recording(config.narrate) as events:
-        events.subscribers.append(totals)
-        events.emit("run_start", **_opening_row(context, config, briefing), folder=folder.path)
+        events.subscribers.append(totals := Totals(start))
+        events.emit(start)
         for notice in (*notices, *briefing.notices):
             events.note(notice)
         runner = _runner(context, config, briefing, started, events)
@@ -102,27 +104,28 @@ async def _start_task(robot: Robot, config: RunConfig) -> Result:
     return started
 
 
-def _opening_row(context: RunContext, config: RunConfig, briefing: Briefing) -> dict[str, Any]:
+def _start_row(context: RunContext, config: RunConfig, briefing: Briefing, folder: RunFolder) -> RunStartRow:
     robot, model = context.robot, context.model
-    return {
-        "format": FORMAT,
-        "version": __version__,
-        "command": ["quackd", *redact_command(sys.argv[1:])],
-        "started_at": timestamp(),
-        "connect_s": round(context.connect_s, 3),
-        "duck": briefing.name,
-        "digest": briefing.digest,
-        "run_name": config.run_name,
-        "contract": briefing.contract.model_dump(mode="json", exclude_none=True),
+    return RunStartRow(
+        format=FORMAT,
+        version=__version__,
+        command=["quackd", *redact_command(sys.argv[1:])],
+        started_at=timestamp(),
+        connect_s=round(context.connect_s, 3),
+        duck=briefing.name,
+        digest=briefing.digest,
+        run_name=config.run_name,
+        contract=briefing.contract.model_dump(mode="json", exclude_none=True),
         **robot.info.model_dump(include={"robot", "hardware", "dry_run", "camera"}),
-        "transport": "http" if robot.transport.remote else "stdio",
-        "provider": model.provider,
-        "model": model.name,
-        "price": model.price and model.price.row(),
-        "plans": config.plans,
-        "memory": config.memory,
+        transport="http" if robot.transport.remote else "stdio",
+        provider=model.provider,
+        model=model.name,
+        price=model.price.row() if model.price else None,
+        plans=config.plans,
+        memory=config.memory,
         **(context.stepper.start_fields() if context.stepper else {}),
-    }
+        folder=str(folder.path),
+    )
 
 
 def _runner(context: RunContext, config: RunConfig, briefing: Briefing, started: Result, events: Events) -> TurnRunner:
@@ -144,7 +147,7 @@ async def _take_turns(
     setup = ChatSetup(system, prompt.opening(briefing), prompt.tool_specs(context.robot.tools, offered), config.plans)
     setup = await context.adviser.prepare(setup, briefing, runner.events)
     tools = [tool.name for tool in setup.tools]
-    runner.events.emit("prompt", system_prompt=setup.system, opening=setup.opening, tools=tools)
+    runner.events.emit(PromptRow(system_prompt=setup.system, opening=setup.opening, tools=tools))
     max_calls = (briefing.contract.budgets or Budgets()).max_llm_calls
     dialogue = Dialogue(context.model, setup, runner, max_calls, folder.save_frame)
     return await PilotLoop(runner, dialogue, config.plans).run()
@@ -162,13 +165,12 @@ async def _end_run(runner: TurnRunner, ending: RunOutcome, totals: Totals) -> No
         events.note(f"stop: {said}")
     if task_stepper:
         await task_stepper.finish(ending.outcome)
-    events.emit(
-        "run_end",
+    row = totals.end_row(
         **ending._asdict(),
         steps=runner.steps,
         wall_s=events.now(),
         elapsed_s=events.now(),
-        **totals.fields(),
         final_state=runner.state.model_dump(mode="json", exclude_none=True),
         **({"decision": task_stepper.summary()} if task_stepper else {}),
     )
+    events.emit(row)

@@ -11,7 +11,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from pilot.client.robot import Robot, result_of
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.records.events import Events
-from pilot.records.rows import CallRows
+from pilot.records.rows import CallRecorder
 from pilot.runtime import rules
 from pilot.runtime.adviser import Adviser
 from pilot.runtime.sources import CallSource
@@ -103,17 +103,17 @@ class TurnRunner:
             self.task_stepper.add_result(finished)
 
     async def _call(self, call: ToolCall, planned: bool, progress: ProgressFnT | None) -> FinishedCall:
-        rows = CallRows(self.events, call, self.steps, planned)
+        recorder = CallRecorder(self.events, call, self.steps, planned)
         known = [name for name in (*self._tools, *self.adviser.own_tools) if name not in self.withheld]
         try:
             # stop gets through whatever its arguments are.
             sent = ToolCall("stop") if call.name == "stop" else call
             result = rules.unsendable(sent, known, self.state) or await self._answer(sent, progress)
         except BaseException:
-            rows.cut_short()
+            recorder.cut_short()
             raise
-        rows.finished(finished := FinishedCall(call, result))
-        self.track(finished)
+        recorder.finished(result)
+        self.track(finished := FinishedCall(call, result))
         return finished
 
     async def _answer(self, call: ToolCall, progress: ProgressFnT | None) -> Result:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from pilot.records.events import Events
 from pilot.records.folder import RunFolder
+from quackd_mcp.contract.transcript import NoteRow
 from tests.support.runs import Records
 
 values = st.recursive(
@@ -14,16 +15,22 @@ values = st.recursive(
 )
 
 
+def emitted(value):
+    rows = []
+    Events(rows.append).emit(NoteRow(text=value))
+    return rows[0].text
+
+
 @given(values)
 def test_every_row_is_strict_json(value):
-    json.dumps(Events().emit("anything", value=value), allow_nan=False)
+    json.dumps(emitted(value), allow_nan=False)
 
 
 def test_keys_and_the_credentials_in_urls_are_hidden_at_any_depth(monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "sk-0123456789")
     monkeypatch.setenv("OTHER_API_KEY", "local")
-    row = Events().emit("x", deep=[{"sk-0123456789": "local http://me:pw@host/v1?key=abc, sk-0123456789."}])
-    assert row["deep"] == [{"***": "local http://***@host/v1?***, ***."}]
+    deep = emitted([{"sk-0123456789": "local http://me:pw@host/v1?key=abc, sk-0123456789."}])
+    assert deep == [{"***": "local http://***@host/v1?***, ***."}]
 
 
 def test_a_models_text_stays_text_and_each_row_is_on_disk_at_once(tmp_path, capsys):

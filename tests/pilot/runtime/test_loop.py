@@ -254,7 +254,7 @@ async def test_nothing_is_written_or_shown_while_a_call_is_at_the_robot():
         runner = TurnRunner(robot, await robot.state(), events)
         await runner.run(Plan([ToolCall("look")]), lambda *_: None, lambda *_: anyio.lowlevel.checkpoint())
     assert set(during) == {1}
-    assert [row["kind"] for row in rows] == ["verb_start", *["note"] * len(during), "verb_end"]
+    assert [row.kind for row in rows] == ["verb_start", *["note"] * len(during), "verb_end"]
 
 
 def pictures(request):

@@ -3,14 +3,13 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from quackd_mcp.bodies.arm.control.saved_poses import MOST_STEPS, Step
 from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text
+from quackd_mcp.contract.transcript import FORMAT, TRANSCRIPT, Json, RunStartRow, VerbEndRow, VerbStartRow, parse_row
 
-_FORMAT = 1
 _MOST_BYTES = 64 * 1024 * 1024
 _ARM_MOVES = ("move_joints", "move_to", "go_to_pose")
 # Where one of these ended says nothing of the way that it went.
@@ -19,7 +18,7 @@ _UNREPEATABLE = ("pick", "place", "manipulate", "perform")
 
 def recorded_steps(run: Path, first: int = 1, last: int | None = None) -> list[Step]:
     """The run's successful moves, each to where the arm was read afterwards. `first` and `last` count those moves."""
-    path = run / "transcript.jsonl" if run.is_dir() else run
+    path = run / TRANSCRIPT if run.is_dir() else run
     moves = list(_moves(path))
     if not moves:
         raise UsageError(f"{path}: the run made no successful move of an SO-101")
@@ -38,26 +37,24 @@ def recorded_steps(run: Path, first: int = 1, last: int | None = None) -> list[S
 
 def _moves(path: Path) -> Iterator[tuple[str, Step | None]]:
     text = read_text(path, _MOST_BYTES)
-    params: dict[str, Any] = {}
+    params: Json = {}
     # A run that was killed can leave its last line unfinished.
     for number, line in enumerate(lines := text.split("\n"), 1):
         try:
-            row: Any = json.loads(line) if line.strip() else {"kind": ""}
-            if row["kind"] == "run_start" and row.get("format") != _FORMAT:
-                raise UsageError(f"{path}: has format {row.get('format')}, and this release reads {_FORMAT}")
-            if row["kind"] == "verb_start":
-                params = row["params"]
-            elif row["kind"] == "verb_end" and row["ok"]:
-                if step := _step(row["name"], params, row["state"]):
-                    yield row["name"], step
-                elif row["name"] in _UNREPEATABLE:
-                    yield row["name"], None
+            match parse_row(json.loads(line)) if line.strip() else None:
+                case RunStartRow() as row if (version := getattr(row, "format", None)) != FORMAT:
+                    raise UsageError(f"{path}: has format {version}, and this release reads {FORMAT}")
+                case VerbStartRow() as row:
+                    params = row.params
+                case VerbEndRow() as row if row.ok:
+                    if (step := _step(row.name, params, row.state or {})) or row.name in _UNREPEATABLE:
+                        yield row.name, step
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             if number < len(lines):
                 raise UsageError(f"{path}:{number}: not a row from a run of an SO-101") from None
 
 
-def _step(name: str, params: dict[str, Any], state: dict[str, Any]) -> Step | None:
+def _step(name: str, params: Json, state: Json) -> Step | None:
     if name == "gripper" or (name == "place" and not any(value is not None for value in params.values())):
         return Step(gripper=100 if params.get("open", True) else 0, duration_s=0)
     if name not in _ARM_MOVES:

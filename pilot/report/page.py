@@ -5,9 +5,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pilot.records.report import formatting
-from pilot.records.report.figures import AGREEMENT, Figures
-from pilot.records.report.runs import RecordedRun
+from pilot.report import formatting
+from pilot.report.figures import AGREEMENT, Figures
+from pilot.report.runs import RecordedRun
 from quackd_mcp.common.errors import QuackdError, UsageError
 
 _MARK = '<meta name="generator" content="quackd report">'

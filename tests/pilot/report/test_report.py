@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 
 from pilot.cli.report import report
-from pilot.records.report.figures import figures
-from pilot.records.report.runs import read_run
+from pilot.report.figures import figures
+from pilot.report.runs import read_run
 from quackd_mcp.common.errors import UsageError
 
 HOSTILE = '"><script>document.title="owned"</script>[red]\x1b[2J'

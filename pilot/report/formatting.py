@@ -1,6 +1,6 @@
 """How figures read, in the terminal and on the page alike."""
 
-from pilot.records.report.figures import Figures
+from pilot.report.figures import Figures
 
 COLUMNS = {
     "turns": ("model", "plan", "stepper"),

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from pilot.evaluation.thresholds import THRESHOLDS, needed, supported, table
-from pilot.records.report.runs import Comparison, RecordedRun
+from pilot.report.runs import Comparison, RecordedRun
 from pilot.stepper.gates import FLOORS
 from quackd_mcp.common.text import printable
 

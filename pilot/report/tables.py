@@ -1,8 +1,8 @@
 """A report in the terminal."""
 
 from pilot.records.grid import grid
-from pilot.records.report.figures import Figures
-from pilot.records.report.formatting import COLUMNS, cells, facts, share
+from pilot.report.figures import Figures
+from pilot.report.formatting import COLUMNS, cells, facts, share
 
 _MAX_COLUMNS = 4
 _MOST_LISTED = 30
