@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from pilot.client.transports import Transport
 
 # A server may load its weights at the first question.
-_PATIENCE_S = 30
+_DECIDER_TIMEOUT_S = 30
 _QUESTION = Question("choice", "Is the lamp on or off?", {"on": "Lit.", "off": "Dark."})
 _RENDER = """
 import mujoco
@@ -58,15 +58,15 @@ def doctor(
         robot: A spec, a saved robot's name or a server's URL, to be read once.
     """
     load_env()
-    decider, transport = decision.decider(_PATIENCE_S), transport_for(robot, options, server)
+    decider, transport = decision.decider(_DECIDER_TIMEOUT_S), transport_for(robot, options, server)
     say(f"quackd-mcp {__version__}, Python {platform.python_version()} on {platform.system()}, data in {home()}")
     grid(("decider", "state", "model", "where"), _deciders())
     grid(("provider", "state", "model"), _providers())
-    findings = anyio.run(_examine, transport, decider)
-    for sound, finding in findings:
-        say(Redactor()(f"{'ok  ' if sound else 'FAIL'} {finding}"))
+    findings = anyio.run(_check_all, transport, decider)
+    for ok, finding in findings:
+        say(Redactor()(f"{'ok  ' if ok else 'FAIL'} {finding}"))
     say(_gl())
-    return 0 if all(sound for sound, _ in findings) else 1
+    return 0 if all(ok for ok, _ in findings) else 1
 
 
 def _deciders() -> Iterator[tuple[str, ...]]:
@@ -101,11 +101,11 @@ def _key(variables: tuple[str, ...]) -> str:
     return next((f"{name} is set" for name in variables if setting(name)), f"needs {variables[0]}")
 
 
-async def _examine(transport: "Transport", decider: Decider | None) -> list[tuple[bool, str]]:
-    return [await _robot(transport), *([await _answering(decider)] if decider else [])]
+async def _check_all(transport: "Transport", decider: Decider | None) -> list[tuple[bool, str]]:
+    return [await _check_robot(transport), *([await _check_decider(decider)] if decider else [])]
 
 
-async def _robot(transport: "Transport") -> tuple[bool, str]:
+async def _check_robot(transport: "Transport") -> tuple[bool, str]:
     from pilot.client.robot import connect
 
     try:
@@ -122,7 +122,7 @@ async def _robot(transport: "Transport") -> tuple[bool, str]:
     return not state.fault, f"robot {transport.name} ({kind}, {len(robot.tools)} tools): {said}"
 
 
-async def _answering(decider: Decider) -> tuple[bool, str]:
+async def _check_decider(decider: Decider) -> tuple[bool, str]:
     entry = decider.entry
     if entry.kind == "learned":
         return True, "decider learned: built in; `quackd learned list` shows what it knows"

@@ -59,7 +59,7 @@ def transport_for(robot: str, options: RobotOptions, server: ServerOptions) -> "
 
 
 def run_with_server(transport: "Transport", load: Callable[[], Callable[[], Awaitable[T]]]) -> T:
-    """Run what `load` returns. It holds the slow imports, so that a child server starts meanwhile."""
+    """Run what `load` returns. `load` does the slow imports, while a child server is already starting."""
     import anyio
 
     from pilot.client.child import ChildTransport

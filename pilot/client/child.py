@@ -42,14 +42,14 @@ class ChildTransport:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        arrived, incoming = anyio.create_memory_object_stream["SessionMessage"]()
-        outgoing, leaving = anyio.create_memory_object_stream["SessionMessage"]()
-        with arrived, incoming, outgoing, leaving:
+        to_client, incoming = anyio.create_memory_object_stream["SessionMessage"]()
+        outgoing, from_client = anyio.create_memory_object_stream["SessionMessage"]()
+        with to_client, incoming, outgoing, from_client:
             async with nullcontext() if self._early else self.start_early(), anyio.create_task_group() as pipes:
                 process, self._early = self._early, None
                 assert process and process.stdin and process.stdout
-                pipes.start_soon(_read, process.stdout, arrived)
-                pipes.start_soon(_write, leaving, process.stdin)
+                pipes.start_soon(_read, process.stdout, to_client)
+                pipes.start_soon(_write, from_client, process.stdin)
                 yield incoming, outgoing
                 pipes.cancel_scope.cancel()
 
@@ -59,10 +59,10 @@ class ChildTransport:
 
 @asynccontextmanager
 async def _running(command: Sequence[str]) -> AsyncIterator[Process]:
-    # Out of the terminal's reach, so that Ctrl-C leaves it there to take the pilot's stop.
-    apart = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+    # In a session of its own, so that Ctrl-C does not end the server before it has received the pilot's stop.
+    no_window = getattr(subprocess, "CREATE_NO_WINDOW", 0)
     process = await anyio.open_process(
-        command, stderr=sys.stderr, env=for_the_server(), start_new_session=True, creationflags=apart
+        command, stderr=sys.stderr, env=for_the_server(), start_new_session=True, creationflags=no_window
     )
     try:
         yield process
@@ -72,7 +72,7 @@ async def _running(command: Sequence[str]) -> AsyncIterator[Process]:
 
 
 async def _end(process: Process) -> None:
-    """The order that MCP gives: close its input, then terminate it, then kill it."""
+    """Shut the server down as MCP specifies: close its input, then terminate it, then kill it."""
     assert process.stdin and process.stdout
     with anyio.move_on_after(_GRACE_S), suppress(*_CLOSED):
         await process.stdin.aclose()
@@ -86,22 +86,22 @@ async def _end(process: Process) -> None:
         await process.aclose()
 
 
-async def _read(stdout: ByteReceiveStream, arrived: "ObjectSendStream[SessionMessage]") -> None:
+async def _read(stdout: ByteReceiveStream, to_client: "ObjectSendStream[SessionMessage]") -> None:
     from mcp.shared.message import SessionMessage
     from mcp_types import jsonrpc_message_adapter
 
     lines = BufferedByteReceiveStream(stdout)
-    async with arrived:
+    async with to_client:
         with suppress(*_CLOSED):
             while True:
                 line = await lines.receive_until(b"\n", _MAX_LINE_BYTES)
-                # What a library prints as it is imported is no message.
+                # Skip lines that are not MCP, such as what a library prints while it is imported.
                 with suppress(ValueError):
-                    await arrived.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
+                    await to_client.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
 
 
-async def _write(leaving: "ObjectReceiveStream[SessionMessage]", stdin: ByteSendStream) -> None:
-    async with leaving:
+async def _write(from_client: "ObjectReceiveStream[SessionMessage]", stdin: ByteSendStream) -> None:
+    async with from_client:
         with suppress(*_CLOSED):
-            async for each in leaving:
+            async for each in from_client:
                 await stdin.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")

@@ -46,8 +46,8 @@ class Robot:
         self.meta: dict[str, Any] = {wire.CLIENT: secrets.token_hex(8)} | ({wire.HEARTBEAT: True} if heartbeats else {})
         self._call_ids = count(1)
         self._unanswered = 0
-        self._unchecked = False
-        self._awaited: set[anyio.CancelScope] = set()
+        self._must_reconnect = False
+        self._pending_requests: set[anyio.CancelScope] = set()
 
     async def send(
         self, name: str, arguments: Mapping[str, Any], progress: ProgressFnT | None = None
@@ -78,7 +78,7 @@ class Robot:
                 await anyio.sleep(wire.HEARTBEAT_S)
                 self._unanswered += 1
                 if self._unanswered % _MAX_UNANSWERED_HEARTBEATS == 0:
-                    for scope in self._awaited:
+                    for scope in self._pending_requests:
                         scope.cancel()
                 beats.start_soon(self._send_heartbeat)
 
@@ -88,7 +88,7 @@ class Robot:
                 await self.client.read_resource(wire.HEARTBEAT_URI, meta=self._meta())
                 self._unanswered = 0
             except ConnectionClosedError:
-                self.dropped = self._unchecked = True
+                self.dropped = self._must_reconnect = True
 
     def _meta(self, extra: Mapping[str, Any] | None = None) -> types.RequestParamsMeta:
         return cast(types.RequestParamsMeta, {**self.meta, **(extra or {})})
@@ -101,7 +101,7 @@ class Robot:
     async def _attempt(self, request: Callable[[], Awaitable[T]]) -> T | None:
         """The reply, or None if the connection lost it."""
         scope = anyio.CancelScope()
-        self._awaited.add(scope)
+        self._pending_requests.add(scope)
         try:
             with scope, suppress(ConnectionClosedError, RequestTimeoutError):
                 return await request()
@@ -110,23 +110,23 @@ class Robot:
                 ConnectionLost(self.transport.refusal) if self.transport.refusal else QuackdError(error.message)
             ) from None
         finally:
-            self._awaited.discard(scope)
+            self._pending_requests.discard(scope)
         return None
 
     async def _request(self, request: Callable[[], Awaitable[T]]) -> T:
         for _ in range(3):
-            if self._unchecked:
+            if self._must_reconnect:
                 await self._reconnect()
             if (reply := await self._attempt(request)) is not None:
                 return reply
-            self.dropped = self._unchecked = True
+            self.dropped = self._must_reconnect = True
         raise ConnectionLost(f"the connection to {self.transport.name} keeps dropping")
 
     async def _reconnect(self) -> None:
         with anyio.move_on_after(RECONNECT_S if self.transport.remote else _RETRY_S):
             while (info := await self._attempt(self._identify)) is None:  # noqa: ASYNC110
                 await anyio.sleep(_RETRY_S)
-            restarted, self.info, self._unchecked = info.server != self.info.server, info, False
+            restarted, self.info, self._must_reconnect = info.server != self.info.server, info, False
             # A new server knows neither the task's limits nor which calls have run.
             if restarted:
                 raise ConnectionLost(f"the server at {self.transport.name} was restarted, so nothing was sent again")

@@ -1,4 +1,4 @@
-"""What the pilot needs of a way to a server, and the way by URL."""
+"""The interface of a transport to a server, and the HTTP transport."""
 
 import ssl
 from collections.abc import AsyncIterator

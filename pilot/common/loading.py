@@ -1,4 +1,4 @@
-"""Starting quickly."""
+"""A faster start-up."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Loading makes objects that last. Collecting among them would slow it, and later hold up a heartbeat."""
+    """Pause garbage collection while loading, then freeze what was loaded, so that no later scan delays a heartbeat."""
     gc.disable()
     try:
         yield

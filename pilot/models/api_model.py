@@ -4,9 +4,9 @@ Its libraries run on a thread with an event loop of its own. They import and bui
 request, and none of that may hold up a heartbeat.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio import from_thread, to_thread
@@ -18,8 +18,6 @@ from pilot.models.prices import price_of
 
 if TYPE_CHECKING:
     from pilot.models.conversation import Conversation
-
-T = TypeVar("T")
 
 
 class ApiModel:
@@ -37,15 +35,7 @@ class ApiModel:
         await to_thread.run_sync(self._loaded.result, abandon_on_cancel=True)
 
     def chat(self, setup: ChatSetup) -> Chat:
-        return _Chat(self, self._loaded.result()(setup))
-
-    async def on_own_thread(self, work: Callable[[], Awaitable[T]]) -> T:
-        future = self._portal.start_task_soon(work)
-        try:
-            return await to_thread.run_sync(future.result, abandon_on_cancel=True)
-        except anyio.get_cancelled_exc_class():
-            future.cancel()
-            raise
+        return _Chat(self._portal, self._loaded.result()(setup))
 
     def _load(self) -> Callable[[ChatSetup], "Conversation"]:
         from pilot.models.conversation import Conversation
@@ -57,8 +47,13 @@ class ApiModel:
 
 
 class _Chat:
-    def __init__(self, model: ApiModel, conversation: "Conversation") -> None:
-        self._model, self._conversation = model, conversation
+    def __init__(self, portal: from_thread.BlockingPortal, conversation: "Conversation") -> None:
+        self._portal, self._conversation = portal, conversation
 
     async def ask(self, observation: Observation) -> ModelReply:
-        return await self._model.on_own_thread(lambda: self._conversation.ask(observation))
+        future = self._portal.start_task_soon(self._conversation.ask, observation)
+        try:
+            return await to_thread.run_sync(future.result, abandon_on_cancel=True)
+        except anyio.get_cancelled_exc_class():
+            future.cancel()
+            raise

@@ -36,7 +36,7 @@ class Conversation:
         self._model, self._choice = model, choice
         self._history = History(setup)
         self._last: ModelResponse | None = None
-        self._sees: bool | None = None
+        self._accepts_pictures: bool | None = None
         # Not strict: that mode would rewrite each schema, and the server checks every argument anyway.
         tools = [
             ToolDefinition(name=t.name, description=t.description, parameters_json_schema=dict(t.schema), strict=False)
@@ -49,9 +49,9 @@ class Conversation:
 
     async def ask(self, observation: Observation) -> ModelReply:
         self._history.add(self._last, observation)
-        could_see = self._sees is not False
+        may_send_picture = self._accepts_pictures is not False
         try:
-            response = await self._request_with(observation.jpeg if could_see else None)
+            response = await self._request_with(observation.jpeg if may_send_picture else None)
         except (AgentRunError, UserError) as error:
             raise QuackdError(self._explain(error)) from None
         # Several APIs refuse a history that holds an empty reply.
@@ -61,7 +61,7 @@ class Conversation:
         usage = Usage(
             counted.input_tokens, counted.output_tokens, counted.cache_read_tokens, counted.cache_write_tokens
         )
-        pictures_refused = could_see and self._sees is False
+        pictures_refused = may_send_picture and self._accepts_pictures is False
         notice = f"{self._choice.model} refuses pictures, so it is sent none" if pictures_refused else None
         return ModelReply(
             list(map(_call, response.tool_calls)), response.text or "", usage, response.finish_reason, notice
@@ -71,11 +71,11 @@ class Conversation:
         if jpeg is None:
             return await self._request(None)
         try:
-            response, self._sees = await self._request(jpeg), True
+            response, self._accepts_pictures = await self._request(jpeg), True
         except ModelHTTPError as error:
-            if self._sees or error.status_code not in _NO_PICTURES:
+            if self._accepts_pictures or error.status_code not in _NO_PICTURES:
                 raise
-            response, self._sees = await self._request(None), False
+            response, self._accepts_pictures = await self._request(None), False
         return response
 
     async def _request(self, jpeg: bytes | None) -> ModelResponse:

@@ -1,6 +1,6 @@
 """The messages that a model is sent. They stay bounded however long a run is.
 
-Old exchanges leave several at a time, so that between those times each request extends the last and the cache holds.
+Old exchanges are dropped several at a time. In between, each request extends the last, so the provider's cache is used.
 """
 
 from collections import Counter, deque
@@ -49,7 +49,7 @@ class History:
             self._opening = observation.text
             self._before_any_reply = observation.finished
             return
-        # The news rides on the last result, since some chat templates refuse a user's message after a tool's.
+        # The observation is appended to the last result, because some chat templates refuse a user's message after a tool's.
         answers = [*observation.answers[:-1], *(f"{last}\n{observation.text}" for last in observation.answers[-1:])]
         returns = [
             ToolReturnPart(part.tool_name, answer, part.tool_call_id)

@@ -66,10 +66,9 @@ def _lines(row: rows.Row) -> Lines:
             yield from _decision(row)
         case rows.ShadowRow():
             chose = f"{row.decision_choice or 'nothing'} ({row.decision_gate})"
-            called = (
-                clip(str(ToolCall(row.model_verb, row.model_arguments or {})), 200) if row.model_verb else "no call"
-            )
-            yield "decide=", f"stepper {chose}, model {called}: they {'agree' if row.agree else 'differ'}", "dim"
+            called = ToolCall(row.model_verb, row.model_arguments or {}) if row.model_verb else "no call"
+            agree = "agree" if row.agree else "differ"
+            yield "decide=", f"stepper {chose}, model {clip(str(called), 200)}: they {agree}", "dim"
         case rows.RunEndRow():
             yield from _run_end(row)
 
@@ -120,11 +119,11 @@ def _run_end(row: rows.RunEndRow) -> Lines:
     yield row.outcome, row.reason, "bold green" if row.outcome == "success" else "bold red"
     turns = ", ".join(f"{times} {who}" for who, times in row.turns.items() if times) or "none"
     counts = f"{counted(row.steps, 'step')}, {counted(row.llm_calls, 'model call')}, {row.wall_s:.1f} s"
-    yield "", f"{counts}, {_bill(row)}; turns: {turns}", ""
+    yield "", f"{counts}, {_cost(row)}; turns: {turns}", ""
     yield "", f"records in {row.folder}", ""
 
 
-def _bill(row: rows.RunEndRow) -> str:
+def _cost(row: rows.RunEndRow) -> str:
     decision = row.decision or {}
     stepper = (decision.get("cost_usd") or 0) + (row.advice or {}).get("cost_usd", 0)
     about = "~" if stepper and decision.get("cost_estimated") else ""

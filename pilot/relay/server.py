@@ -30,14 +30,14 @@ from quackd_mcp.contract.transcript import NoteRow, Row
 
 Page = types.PaginatedRequestParams | None
 
-_ADVICE = "To save time, put the calls that you can foresee in one run_plan."
-_UNREAD = State(reading="The robot's state is not known.")
+_PLAN_HINT = "To save time, put the calls that you can foresee in one run_plan."
+_UNKNOWN_STATE = State(reading="The robot's state is not known.")
 
 
 class Relay:
     def __init__(self, robot: Robot, stepper: Stepper | None, host_calls: HostCalls) -> None:
         self._robot, self._stepper, self._host_calls = robot, stepper, host_calls
-        self._runner = TurnRunner(robot, _UNREAD, Events(_show_note), withheld=["start_task"])
+        self._runner = TurnRunner(robot, _UNKNOWN_STATE, Events(_show_note), withheld=["start_task"])
         self._tools = RelayTools(self._runner, stepper)
         self._own = {tool.name: tool for tool in ([RUN_PLAN, HAND_OVER] if stepper else [RUN_PLAN])}
         self._running_call: HostCall | None = None
@@ -63,7 +63,7 @@ class Relay:
         return Server(
             "quackd-relay",
             version=__version__,
-            instructions=f"{client.instructions or ''} {_ADVICE}",
+            instructions=f"{client.instructions or ''} {_PLAN_HINT}",
             on_list_tools=list_tools,
             on_call_tool=self._call_tool,
             on_list_resources=lambda ctx, params: client.list_resources(),
@@ -92,17 +92,17 @@ class Relay:
             if call.name in (HAND_OVER.name, "start_task"):
                 await self._loaded.wait()
             return await (
-                self._take_turns(call, host_call) if call.name in self._own else self._pass_on(call, host_call)
+                self._take_turns(call, host_call) if call.name in self._own else self._forward(call, host_call)
             )
         except ValidationError as error:
             return self._refusal("params", f"{explain(error)}.")
         except QuackdError as error:
-            self._runner.state = _UNREAD
+            self._runner.state = _UNKNOWN_STATE
             return self._refusal("failed", f"{error}. What {call.name} did is not known; read the state.")
 
-    async def _pass_on(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
+    async def _forward(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
         reply = await self._robot.send(call.name, call.arguments, host_call.progress)
-        await self._tools.passed_through(FinishedCall(call, result_of(reply)))
+        await self._tools.track_forwarded(FinishedCall(call, result_of(reply)))
         return types.CallToolResult(
             content=reply.content, structured_content=reply.structured_content, is_error=reply.is_error
         )

@@ -70,7 +70,7 @@ class RelayTools:
         self._stops = 0
         self._briefing: Briefing | None = None
 
-    async def passed_through(self, finished: FinishedCall) -> None:
+    async def track_forwarded(self, finished: FinishedCall) -> None:
         """Follow a host's own call, so that the stepper knows the task and what has been done."""
         name, result = finished.call.name, finished.result
         if name == "start_task" and result.ok:

@@ -17,7 +17,7 @@ AGREEMENT = 0.95
 """What a floor must be shown to give."""
 CHOOSERS = ("model", "plan", "stepper")
 SOURCES = ("model", "stepper", "robot")
-# No floor is lower than the brake's.
+# No confidence floor is lower than the one for `stop`.
 _FLOORS_TRIED = [threshold for threshold in THRESHOLDS if threshold >= min(FLOORS.values())]
 _EDGES = (0.0, 0.25, 0.5, 0.6, 0.7, 0.85, 0.9, 0.95, 1.0)
 _WOULD_ACT = ("taken", "shadow_only")
@@ -50,7 +50,7 @@ def _run(run: RecordedRun) -> Figures:
         "outcome": run.outcome,
         "damaged_lines": run.damaged,
         **_mean([run]),
-        **_trust([run]),
+        **_decider_figures([run]),
     }
 
 
@@ -85,7 +85,7 @@ def _mean(runs: Sequence[RecordedRun]) -> Figures:
     }
 
 
-def _trust(runs: Sequence[RecordedRun]) -> Figures:
+def _decider_figures(runs: Sequence[RecordedRun]) -> Figures:
     gates = Counter[str]()
     for run in runs:
         gates.update(run.gates)
@@ -106,7 +106,7 @@ def _decider(runs: Sequence[RecordedRun]) -> Figures:
         "model": runs[0].setup["model"] or "unknown",
         "runs": len(runs),
         "latency_s": {"median": waits[len(waits) // 2], "max": waits[-1]} if waits else None,
-        **_trust(runs),
+        **_decider_figures(runs),
         "calibration": _calibration(compared),
         "classes": [_class(kind, floor, compared) for kind, floor in FLOORS.items()],
     }

@@ -16,8 +16,8 @@ from quackd_mcp.contract.terms import Briefing
 MAX_ANSWER_CHARS = 8000
 # llama-server builds a grammar from each schema, and refuses long repeats and patterns that are not anchored.
 _OMITTED_KEYWORDS = ("minLength", "maxLength", "pattern")
-# No gate reads these, and writing them out would only make the first reply slower.
-_UNUSED = {"assess_task": ("estimates", "limits_consulted"), "remember": ("tags",)}
+# No gate reads these arguments, and writing them out would only make the first reply slower.
+_OMITTED_ARGUMENTS = {"assess_task": ("estimates", "limits_consulted"), "remember": ("tags",)}
 
 _ROLE = (
     "You pilot a robot through tools. Reply only with tool calls. Call assess_task once before any motion. "
@@ -54,7 +54,7 @@ def opening(briefing: Briefing) -> str:
 def tool_specs(tools: Iterable[types.Tool], offered: Collection[str]) -> list[ToolSpec]:
     chosen = (tool for tool in tools if tool.name in offered)
     return [
-        ToolSpec(tool.name, tool.description or "", _terse(tool.input_schema, _UNUSED.get(tool.name, ())))
+        ToolSpec(tool.name, tool.description or "", _terse(tool.input_schema, _OMITTED_ARGUMENTS.get(tool.name, ())))
         for tool in chosen
     ]
 

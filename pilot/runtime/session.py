@@ -92,6 +92,6 @@ class Session:
             if self.before_each:
                 await anyio.to_thread.run_sync(self.before_each, context.robot.info, abandon_on_cancel=True)
             outcomes.append(await run_once(context, self.config, () if outcomes else self.notices))
-            # Something is wrong that a fresh task would only hide, or meet again.
+            # Another run would meet the same problem, or hide it.
             if outcomes[-1].outcome in ("aborted", "error", "infeasible"):
                 return
