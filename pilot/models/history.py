@@ -49,7 +49,7 @@ class History:
             self._opening = observation.text
             self._before_any_reply = observation.finished
             return
-        # The observation is appended to the last result, because some chat templates refuse a user's message after a tool's.
+        # The observation joins the last result, because some chat templates refuse a user's message after a tool's.
         answers = [*observation.answers[:-1], *(f"{last}\n{observation.text}" for last in observation.answers[-1:])]
         returns = [
             ToolReturnPart(part.tool_name, answer, part.tool_call_id)

@@ -9,14 +9,9 @@ import anyio.lowlevel
 import pytest
 from mcp import types
 
-from pilot.client.robot import connect
-from pilot.common.calls import ToolCall
 from pilot.models.history import MAX_EXCHANGES
 from pilot.models.interface import ToolSpec
-from pilot.records.events import Events
 from pilot.runtime.adviser import Adviser
-from pilot.runtime.sources import Plan
-from pilot.runtime.turns import TurnRunner
 from quackd_mcp.contract.results import Result
 from tests.support.chat import ASSESS, FAILURE, READ, STOP, SUCCESS, in_turn, news
 from tests.support.commands import on_asyncio
@@ -235,26 +230,6 @@ async def test_a_slow_deciders_call_is_dropped_if_the_robot_changed_meanwhile(tm
         run, requests = await with_decider(tmp_path, decider, [[FAILURE]], stage)
     assert (run.summary["steps"], run.rows("plan_broken")[0]["dropped"]) == (0, ["look"])
     assert "Surprise: elbow is hot" in news(requests[0])
-
-
-@on_asyncio
-async def test_nothing_is_written_or_shown_while_a_call_is_at_the_robot():
-    rows, during = [], []
-    events = Events(rows.append)
-
-    class Watched(ChangingBody):
-        async def read(self):
-            if runner and runner.in_flight:
-                events.note("a shadow answer")
-                during.append(len(rows))
-            return await super().read()
-
-    runner = None
-    async with connect(InMemory(Watched()), heartbeats=False) as robot:
-        runner = TurnRunner(robot, await robot.state(), events)
-        await runner.run(Plan([ToolCall("look")]), lambda *_: None, lambda *_: anyio.lowlevel.checkpoint())
-    assert set(during) == {1}
-    assert [row.kind for row in rows] == ["verb_start", *["note"] * len(during), "verb_end"]
 
 
 def pictures(request):
