@@ -13,13 +13,13 @@ import anyio
 from pilot.cli.decision import NO_DECIDER, DeciderFlags
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, transport_for
 from pilot.common.environment import load_env, setting
+from pilot.common.secrets import Redactor
 from pilot.deciders.catalogue import CATALOGUE, DeciderEntry
 from pilot.deciders.decider import Decider
 from pilot.deciders.interface import Question
 from pilot.deciders.plugins import error_cause, installed_plugins, with_module_settings
 from pilot.models.catalogue import PROVIDERS
 from pilot.records.grid import grid
-from pilot.records.secrets import Redactor
 from quackd_mcp import __version__
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.terminal import say

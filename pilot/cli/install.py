@@ -15,8 +15,8 @@ from pilot.cli import flags_file
 from pilot.cli.decision import NO_DECIDER, StepperFlags, StepperOptions
 from pilot.cli.target import PLAIN_SERVER, ServerFlags, ServerOptions, transport_for
 from pilot.common.environment import DECISION_SETTINGS, load_env, setting
+from pilot.common.secrets import Redactor, is_secret
 from pilot.deciders.plugins import key_variable
-from pilot.records.secrets import Redactor, is_secret
 from quackd_mcp.cli.chat_hosts import HostSettings, find_host
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.install import checked, entry_for

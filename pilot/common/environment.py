@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from io import StringIO
 from pathlib import Path
 
-from pilot.records.secrets import is_secret
+from pilot.common.secrets import is_secret
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text
 

@@ -9,6 +9,7 @@ import anyio
 
 from pilot.common.environment import credential, setting
 from pilot.common.price import Price, Usage
+from pilot.common.secrets import Redactor
 from pilot.deciders.catalogue import CATALOGUE, DeciderEntry
 from pilot.deciders.interface import (
     MAX_QUESTIONS,
@@ -22,7 +23,6 @@ from pilot.deciders.interface import (
     to_wire,
 )
 from pilot.deciders.plugins import Plugin, error_cause, installed_plugins
-from pilot.records.secrets import Redactor
 from quackd_mcp.common.errors import UsageError, leaves, near_miss
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.schema import Invalid

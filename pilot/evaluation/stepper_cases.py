@@ -13,7 +13,7 @@ from pilot.common.calls import FinishedCall, ToolCall
 from pilot.deciders.decider import Decider
 from pilot.evaluation.case_sets import CaseSet
 from pilot.evaluation.scores import Scores
-from pilot.records.events import Events, Row
+from pilot.records.events import Events
 from pilot.stepper.choices import ChoiceSet
 from pilot.stepper.questions import TaskHistory
 from pilot.stepper.task_stepper import TaskStepper
@@ -22,6 +22,7 @@ from quackd_mcp.common.schema import Invalid
 from quackd_mcp.contract.duckfile import find_duck
 from quackd_mcp.contract.fields import Section, Sentence, shaped
 from quackd_mcp.contract.terms import Briefing
+from quackd_mcp.contract.transcript import DecisionRow, Row
 
 # With these gates only the confidence decides. Every other gate gives the turn to the model at any threshold.
 _CONFIDENCE_GATES = ("taken", "below_floor", "shadow_only")
@@ -63,14 +64,14 @@ async def _replay(run: _Run, decider: Decider, scores: Scores) -> None:
     """Replay a run and score each turn. The labelled call always runs, whatever the stepper chose."""
 
     def score_turn(row: Row) -> None:
-        if row["kind"] != "decision" or row["gate"] == "not_offered":
+        if not isinstance(row, DecisionRow) or row.gate == "not_offered":
             return
-        scores.add_request(row | {"error": row["why"] if row["gate"] in _UNANSWERED_GATES else None})
-        expected = choices.label(run.calls[row["turn"] - 1])
-        answer = row["choice"] if row["gate"] in _CONFIDENCE_GATES else None
-        confidence = row["confidence"] if isinstance(row["confidence"], float | int) else math.nan
-        title = f"turn {row['turn']} of {run.task or run.goal}"
-        scores.add(title, expected if expected in row["labels"] else None, answer, confidence)
+        scores.add_request(vars(row) | {"error": row.why if row.gate in _UNANSWERED_GATES else None})
+        expected = choices.label(run.calls[row.turn - 1])
+        answer = row.choice if row.gate in _CONFIDENCE_GATES else None
+        confidence = row.confidence if isinstance(row.confidence, float | int) else math.nan
+        title = f"turn {row.turn} of {run.task or run.goal}"
+        scores.add(title, expected if expected in row.labels else None, answer, confidence)
 
     task = {"duck": find_duck(run.task).text} if run.task else {"goal": run.goal}
     async with connect(ChildTransport(run.robot)) as robot, anyio.create_task_group() as background:

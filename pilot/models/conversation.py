@@ -17,10 +17,10 @@ from pydantic_ai.tools import ToolDefinition
 
 from pilot.common.calls import ToolCall
 from pilot.common.price import Usage
+from pilot.common.secrets import Redactor
 from pilot.models.catalogue import ModelChoice
 from pilot.models.history import History
 from pilot.models.interface import ChatSetup, ModelReply, Observation
-from pilot.records.secrets import Redactor
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.text import clip
 

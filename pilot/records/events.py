@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from pilot.records.secrets import Redactor
+from pilot.common.secrets import Redactor
 from quackd_mcp.contract.transcript import NoteRow, Row, parse_row
 
 Subscriber = Callable[[Row], None]

@@ -20,6 +20,7 @@ from pilot.stepper.questions import TaskHistory
 from pilot.stepper.turn import StepperTurn
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.results import State
+from quackd_mcp.contract.transcript import ComparisonRow, DecisionRow, ShadowRow
 
 StepperMode = Literal["on", "shadow"]
 
@@ -199,7 +200,7 @@ class TaskStepper:
 
     def _record(self, turn: StepperTurn) -> None:
         entry = self._decider.entry
-        self._events.emit("decision", mode=self._mode, llm=entry.name, model=self._decider.model, **turn.row())
+        self._events.emit(DecisionRow(mode=self._mode, llm=entry.name, model=self._decider.model, **turn.row()))
         if turn.gate == "error" and self._decider.cooling_down and not self._noted_cooldown:
             self._noted_cooldown = True
             self._events.note(f"{entry.name} keeps failing ({turn.why}); it is tried again every {COOLDOWN_S} s")
@@ -209,6 +210,6 @@ class TaskStepper:
         if turn.gate is None or turn.model is None:
             return
         if self._mode == "shadow":
-            self._events.emit("decision_shadow", **turn.comparison())
+            self._events.emit(ShadowRow(**turn.comparison()))
         elif turn.proposal:
-            self._events.emit("decision_check", **turn.comparison())
+            self._events.emit(ComparisonRow(**turn.comparison()))

@@ -25,6 +25,7 @@ from quackd_mcp.common.text import clip
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import Gate, Result, State
 from quackd_mcp.contract.terms import Briefing
+from quackd_mcp.contract.transcript import AdviceRow, PermissionRow
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, VerbClass
 from quackd_mcp.contract.wire import CLASS, GRIPS
 
@@ -124,9 +125,8 @@ class ToolAdviser(Adviser):
 
     async def _skills(self, skills: Mapping[str, str]) -> list[str]:
         if named := self.library.named_in(self.goal or "")[0]:
-            self._decisions.events.emit(
-                "advice", use="skills", outcome="named", answer=named, asked=0, latency_s=0, cost_usd=0
-            )
+            row = AdviceRow(use="skills", outcome="named", answer=named, asked=0, latency_s=0, cost_usd=0)
+            self._decisions.events.emit(row)
             return named
         picked = await self._decisions.pick_skill(self.goal, skills) if self.goal else None
         return [picked] if picked else []
@@ -164,7 +164,7 @@ class ToolAdviser(Adviser):
             return not tool.declares_writing and await self._decisions.only_reads(call, tool.spec.description)
 
         ruling = await self.permission.decide(call, only_reads)
-        self._decisions.events.emit("permission", name=call.name, id=call.id, ruling=ruling)
+        self._decisions.events.emit(PermissionRow(name=call.name, id=call.id, ruling=ruling))
         if ruling not in GRANTS:
             return "allowlist" if ruling == "denied" else "confirm", REFUSALS[ruling]
         ok, text = await self.servers.call(tool, call.arguments)

@@ -12,6 +12,7 @@ from pilot.deciders.request_group import RequestGroup
 from pilot.records.events import Events
 from pilot.tools import routing, triage
 from quackd_mcp.common.text import clip
+from quackd_mcp.contract.transcript import AdviceRow
 
 AdviceOutcome = Literal["acted", "nothing", "unsure", "error"]
 
@@ -89,8 +90,12 @@ class AdviceDecisions:
         return outcome
 
     def _record(self, use: str, requests: RequestGroup, outcome: AdviceOutcome, **fields: Any) -> None:
-        asked = {"llm": requests.decider.entry.name, "model": requests.decider.model, "threshold": self.thresholds[use]}
-        self.events.emit("advice", use=use, outcome=outcome, **fields, **asked, **requests.row())
+        asked: dict[str, Any] = {
+            "llm": requests.decider.entry.name,
+            "model": requests.decider.model,
+            "threshold": self.thresholds[use],
+        }
+        self.events.emit(AdviceRow(use=use, outcome=outcome, **fields, **asked, **requests.row()))
 
     def _note(self, title: str, requests: RequestGroup, outcome: AdviceOutcome, text: str, fallback: str) -> None:
         lines = {"error": f"{requests.error}, so {fallback}", "unsure": f"not sure enough, so {fallback}: {text}"}

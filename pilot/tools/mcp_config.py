@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pilot.common.environment import from_folder, setting
-from pilot.records.secrets import is_secret
+from pilot.common.secrets import is_secret
 from pilot.tools.unknown_keys import check_keys
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text

@@ -17,8 +17,8 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from pilot.common.secrets import Redactor, hide
 from pilot.models.interface import ToolSpec
-from pilot.records.secrets import Redactor, hide
 from pilot.tools.mcp_config import McpConfig, McpServerConfig
 from pilot.tools.permission import safe_name
 from quackd_mcp import __version__

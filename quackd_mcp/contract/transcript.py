@@ -184,7 +184,7 @@ class DeclareRow(ResultRow, kind="declare"):
 
 
 class DecisionRow(StepRow, kind="decision"):
-    turn: int | None = None
+    turn: int = 0
     mode: str = "on"
     llm: str
     model: str | None
@@ -219,7 +219,7 @@ class DecisionRow(StepRow, kind="decision"):
 class ComparisonRow(StepRow, kind="decision_check"):
     """The decider's answer beside the model's."""
 
-    turn: int | None = None
+    turn: int = 0
     decision_choice: str | None = None
     decision_confidence: float | None = None
     decision_gate: str | None = None

@@ -87,7 +87,8 @@ class Turns:
 
 def begin(stepper, task=None, body=None, tools=TOOLS, start=None, scripted=False):
     rows, now = [], start or state()
-    task = stepper.begin(task or briefing(), body or robot(), tools, now, events=Events(rows.append), scripted=scripted)
+    events = Events(lambda row: rows.append(vars(row)))
+    task = stepper.begin(task or briefing(), body or robot(), tools, now, events=events, scripted=scripted)
     return Turns(task, rows, now)
 
 
