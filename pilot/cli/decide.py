@@ -81,9 +81,8 @@ def decide(
     elif each is not None:
         jobs = jobs or (1 if decider.entry.one_at_a_time else _JOBS)
         given = _stdin(MAX_FILE_BYTES) if each == "-" else read_text(Path(each), MAX_FILE_BYTES)
-        job = partial(
-            _many, decider, questions, parse_messages(given, "stdin" if each == "-" else each, column), jobs, as_json
-        )
+        messages = parse_messages(given, "stdin" if each == "-" else each, column)
+        job = partial(_many, decider, questions, messages, jobs, as_json)
     elif message := (_stdin(4 * MAX_MESSAGE_CHARS) if text in (None, "-") else text or "").strip():
         job = partial(_one, decider, questions, message, as_json)
     else:
@@ -96,9 +95,8 @@ def _decider(file: Path, question_file: QuestionFile, flags: DeciderOptions) -> 
     if (decider := options.decider(_TIMEOUT_S)) is None:
         raise UsageError(f"name a decider: --decision-llm NAME, `decider:` in {file}, or QUACKD_DECISION_LLM")
     # Files get shared, so a file must not be able to choose where a key is sent.
-    if options.decision_url not in (flags.decision_url, decider.entry.url, "") and setting(
-        key := key_variable(decider.entry)
-    ):
+    url_from_file = options.decision_url not in (flags.decision_url, decider.entry.url, "")
+    if url_from_file and setting(key := key_variable(decider.entry)):
         raise UsageError(f"{file}: its url would be sent {key}; if you trust it, give it as --decision-url")
     return decider
 

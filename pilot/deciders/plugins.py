@@ -32,10 +32,8 @@ def installed_plugins() -> dict[str, DeciderEntry]:
     """List the plugins without importing them. A plugin that has a built-in name is ignored."""
     from importlib.metadata import entry_points
 
-    found = {point.name.lower(): point.module for point in entry_points(group=GROUP)}
-    return {
-        name: DeciderEntry(name, kind="module", module=found[name]) for name in sorted(found) if name not in CATALOGUE
-    }
+    modules = sorted({point.name.lower(): point.module for point in entry_points(group=GROUP)}.items())
+    return {name: DeciderEntry(name, kind="module", module=module) for name, module in modules if name not in CATALOGUE}
 
 
 def with_module_settings(entry: DeciderEntry) -> DeciderEntry:
@@ -74,9 +72,8 @@ class Plugin:
             spec = with_module_settings(self._entry)
             if spec.key_env and not setting(spec.key_env):
                 raise DeciderError(f"{spec.key_env} is not set")
-            self._decider = decider = import_module(str(spec.module)).make(
-                spec, url=url or spec.url, model=model or spec.model
-            )
+            make = import_module(str(spec.module)).make
+            self._decider = decider = make(spec, url=url or spec.url, model=model or spec.model)
             return (str(decider.url) if decider.url else None), (str(decider.model) if decider.model else None)
 
         return await self._run_on_thread(build, self._entry.load_s)

@@ -11,8 +11,16 @@ from pilot.client.robot import connect
 from pilot.common.calls import ToolCall
 from pilot.models.interface import ModelReply
 from pilot.runtime.run import RunConfig, RunContext, run_once
+from pilot.tools.mcp_config import read_config
 from tests.support.lab import lab
 from tests.support.runs import InMemory, runs_in
+
+READ, ORDER, WRITE = ("lab__read_page", {"text": "Hello."}), ("lab__order", {}), ("lab__read_page", {"text": "write"})
+
+
+def config(tmp_path, given):
+    (tmp_path / "mcp.json").write_text(given if isinstance(given, str) else json.dumps({"mcpServers": given}))
+    return read_config(tmp_path / "mcp.json")
 
 
 def judging(opinion):

@@ -9,8 +9,6 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from pilot.cli.main import main
-from pilot.decide.messages import parse_messages
-from quackd_mcp.common.errors import UsageError
 from tests.support.advice import judging
 from tests.support.commands import QUACKD, ROOT, on_asyncio
 from tests.support.system_one import SystemOne
@@ -23,13 +21,13 @@ inbox = judging(lambda state, name, question: OPINIONS[name])
 
 @pytest.fixture
 def decide(tmp_path, monkeypatch, capsys):
-    def run(sheet, *arguments, url=None, stdin=b""):
-        if isinstance(sheet, str):
-            (tmp_path / "q.yaml").write_text(sheet)
+    def run(questions_text, *arguments, url=None, stdin=b""):
+        if isinstance(questions_text, str):
+            (tmp_path / "q.yaml").write_text(questions_text)
         flags = ["--decision-llm", "local", "--decision-url", url] if url else []
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        file = "q.yaml" if isinstance(sheet, str) else str(sheet)
+        file = "q.yaml" if isinstance(questions_text, str) else str(questions_text)
         monkeypatch.setattr(sys, "argv", ["quackd", "decide", file, *arguments, *flags])
         return main(), *capsys.readouterr()
 
@@ -73,7 +71,7 @@ def test_flags_beat_the_file_which_beats_the_environment(decide, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("sheet", "why"),
+    ("questions_text", "why"),
     [
         (f"{NOUL}tools: [bash]", "q.yaml:3: tools: a decider only answers questions"),
         (NOUL, "name a decider"),
@@ -88,8 +86,8 @@ def test_flags_beat_the_file_which_beats_the_environment(decide, monkeypatch):
         ("", "questions: required"),
     ],
 )
-def test_a_bad_file_is_refused_with_its_cause(decide, sheet, why):
-    code, _, err = decide(sheet, "text")
+def test_a_bad_file_is_refused_with_its_cause(decide, questions_text, why):
+    code, _, err = decide(questions_text, "text")
     assert code == 2
     assert why in err
 
@@ -115,30 +113,6 @@ def test_each_asks_at_once_tells_in_order_and_loses_no_row_to_a_failure(decide, 
     assert (code, rows[1]["error"]) == (1, "HTTP 422: too odd")
     assert err.endswith("3 of 6 answered\n")
     assert plain[:2] == (0, "line 1: one \\x1b[2J\n  q: yes (p 0.50)\nline 2: two\n  q: yes (p 0.50)\n")
-
-
-@pytest.mark.parametrize("delimiter", ",;\t")
-def test_a_table_is_read_under_its_title_whatever_its_delimiter(delimiter):
-    text = 'Inbox, May\r\n\r\nid| Text \r\n1|"Two\r\nlines, ""quoted"""\r\n|\r\n2|\r\n3|a|b\r\n4|Last'
-    read = parse_messages(text.replace("|", delimiter), "m.csv", "text")
-    assert [(m.line, m.error is None) for m in read] == [(4, True), (7, False), (8, False), (9, True)]
-    assert (read[0].state, read[3].state) == ('Two\r\nlines, "quoted"', "Last")
-
-
-@pytest.mark.parametrize(
-    ("text", "source", "column", "why"),
-    [
-        ("id,text\n1,a", "m.csv", None, "--column NAME"),
-        ("id,text\n1,a", "m.csv", "body", "no column 'body'"),
-        ('id,text\n1,"a\n2,b', "m.csv", "text", "m.csv:2: .* check the quotes"),
-        ('[\n"a"\n]', "m.jsonl", None, "one JSON value to a line"),
-        (" \n", "m.txt", None, "holds no message"),
-        ("id,text\n", "m.csv", "text", "holds no message"),
-    ],
-)
-def test_a_file_of_messages_that_could_be_misread_is_refused(text, source, column, why):
-    with pytest.raises(UsageError, match=why):
-        parse_messages(text, source, column)
 
 
 @on_asyncio

@@ -181,7 +181,7 @@ async def test_a_real_model_teaches_on_hardware_and_a_script_on_a_simulator(step
         assert (await teach(stepper, 6, **setting))[-1] == 1
 
 
-async def test_a_lesson_stays_with_its_task_its_body_and_its_teacher(stepper):
+async def test_what_is_learned_stays_with_its_task_its_body_and_its_teacher(stepper):
     await teach(stepper, 8)
     assert (await run(stepper)).task.taken
     for setting in (
@@ -217,7 +217,7 @@ async def test_shadow_mode_has_no_audits():
         assert "shadow_only" not in [gate for _ in range(21) for gate in (await run(stepper)).gates]
 
 
-async def test_failed_runs_and_one_long_loop_teach_no_habit(stepper):
+async def test_failed_runs_and_one_long_loop_teach_no_choice(stepper):
     assert await teach(stepper, 8, outcome="failure") == [0] * 8
     assert [(await run(stepper, [READ, STOP] * 40)).task.taken for _ in range(2)] == [0, 0]
 

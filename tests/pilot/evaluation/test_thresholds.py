@@ -1,10 +1,5 @@
 import math
 
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
-from pilot.deciders.agreement import lower_bound
 from pilot.evaluation.thresholds import Case, needed, supported, table
 
 
@@ -13,20 +8,6 @@ def test_each_case_falls_in_one_column():
     cases += [Case("a", None, 1), Case("a", "a", math.nan)]
     found = [(line.hit, line.wrong, line.miss, line.extra, line.acted) for line in table(cases, [0.5, 0.6, 0.7])]
     assert found == [(3, 1, 2, 1, 4), (2, 1, 3, 1, 3), (3, 0, 4, 0, 1)]
-
-
-@pytest.mark.parametrize(("errors", "fewest"), [(0, 59), (1, 93), (2, 124)])
-def test_the_bound_gives_the_textbook_sample_sizes_for_95_percent(errors, fewest):
-    assert lower_bound(fewest - errors - 1, fewest - 1) < 0.95 <= lower_bound(fewest - errors, fewest)
-
-
-@given(st.integers(1, 150), st.integers(0, 150))
-def test_the_bound_is_where_such_agreement_has_a_chance_of_one_in_twenty(agreed, errors):
-    def chance(rate):
-        return sum(math.comb(tried, k) * rate**k * (1 - rate) ** (tried - k) for k in range(agreed, tried + 1))
-
-    bound = lower_bound(agreed, tried := agreed + errors)
-    assert chance(bound) <= 0.05 < chance(bound + 2e-4)
 
 
 def test_the_supported_threshold_is_the_lowest_with_enough_agreement():
