@@ -69,7 +69,7 @@ async def cable_to(url):
         group.cancel_scope.cancel()
 
 
-async def fly(runs_dir, transport, script, stepper=None):
+async def run_wave(runs_dir, transport, script, stepper=None):
     runs_dir.mkdir()
     with ChatServer(script) as llm:
         async with api_model(llm.url) as model, connect(transport) as robot:
@@ -89,7 +89,7 @@ async def test_a_move_whose_reply_was_lost_runs_once_even_across_a_restart(tmp_p
         async with cable_to(server.url) as (cable, transport):
             cable.armed = True
             replies = in_turn([ASSESS, move(shoulder_pan=10), move(shoulder_pan=20)], [SUCCESS])
-            run, requests = await fly(tmp_path / "dropped", transport, replies)
+            run, requests = await run_wave(tmp_path / "dropped", transport, replies)
             assert (run.summary["outcome"], motions()) == ("success", [10])
             for told in ("reached shoulder_pan 10", "NOT RUN", "connection to the robot dropped"):
                 assert told in news(requests[1])
@@ -99,7 +99,9 @@ async def test_a_move_whose_reply_was_lost_runs_once_even_across_a_restart(tmp_p
                 cable.url = successor.url
 
             cable.armed, cable.on_loss = True, restart
-            run, _ = await fly(tmp_path / "restarted", transport, in_turn([ASSESS, move(shoulder_pan=30)], [SUCCESS]))
+            run, _ = await run_wave(
+                tmp_path / "restarted", transport, in_turn([ASSESS, move(shoulder_pan=30)], [SUCCESS])
+            )
     assert (run.summary["outcome"], motions()) == ("error", [10, 30])
     assert "was restarted" in run.summary["reason"]
 
@@ -121,7 +123,7 @@ async def test_two_pilots_take_turns_and_a_slow_model_keeps_its_lease(tmp_path, 
             stepper = StepperOptions(decision_llm="local", decision_url=decider.url, decision_timeout=30).stepper()
             async with stepper:
                 await stepper.load()
-                runs[pan], _ = await fly(tmp_path / str(pan), transport, thinks_slowly, stepper)
+                runs[pan], _ = await run_wave(tmp_path / str(pan), transport, thinks_slowly, stepper)
 
     with http_server("--tls-cert", pem, "--tls-key", pem) as server:
         monkeypatch.setenv("QUACKD_TOKEN", "not-the-token")

@@ -20,7 +20,7 @@ from tests.support.runs import ChangingBody, InMemory, go, run_replies, stepper_
 from tests.support.system_one import SystemOne, in_order
 from tests.support.watching import calls, until
 
-both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
+both_protocols = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
 
 def plan(*steps):
@@ -52,7 +52,7 @@ async def test_a_plan_reports_what_ran_and_what_did_not():
     assert refused["data"]["not_run"] == plan(go(5))["calls"]
 
 
-@both_eras
+@both_protocols
 @pytest.mark.parametrize(("action", "sent"), [("accept", [1, 2, 3]), ("decline", [1]), (None, [1])])
 async def test_a_confirmation_inside_a_plan_goes_to_the_hosts_person(mode, action, sent):
     async def person(context, params):
@@ -79,7 +79,7 @@ async def test_an_answer_covers_its_own_call_once():
     assert ([result.is_error for result in results], body.sent) == ([True, False, True], [1])
 
 
-@both_eras
+@both_protocols
 @pytest.mark.parametrize("how", ["stop", "cancel"])
 async def test_progress_passes_through_and_a_stop_or_a_cancel_ends_the_whole_plan(mode, how):
     reported, heard = [], anyio.Event()
