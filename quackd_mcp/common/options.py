@@ -12,6 +12,8 @@ class RobotOptions:
     """The robot's serial port, socket or network address."""
     calibration: str | None = None
     """A LeRobot calibration: its id, or the path of its file."""
+    arm_model: str | None = None
+    """Which arm it is: so101 or so100. By default so101, unless the calibration is under so100_follower/."""
     max_speed: float | None = None
     """Lower an arm's top joint speed from 90 degrees a second."""
     camera: int | None = None

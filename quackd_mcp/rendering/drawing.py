@@ -7,18 +7,16 @@ and draw on a worker thread.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFilter
 
-Vector = tuple[float, float, float]
-Place = tuple[Vector, Vector, Vector, Vector]
-"""A centre, then the solid's own x, y and z axes."""
-Points = NDArray[np.float64]
+from quackd_mcp.common.geometry import Frame, Vector
+from quackd_mcp.rendering.camera_model import CameraModel, Points
+
 Outline = list[tuple[int, int]]
 """Oversampled pixels."""
 Rgb = tuple[int, ...]
@@ -41,58 +39,29 @@ class Solid:
     """Red, green and blue, from 0 to 1."""
 
 
-def at(x: float, y: float, z: float, yaw: float = 0.0) -> Place:
-    """An upright place, turned `yaw` radians to the left."""
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    return (x, y, z), (cos, sin, 0.0), (-sin, cos, 0.0), (0.0, 0.0, 1.0)
+def box(frame: Frame, half: Vector, colour: Vector) -> Solid:
+    return Solid(list(_placed(frame, _BOX_CORNERS * half)[_BOX_FACES]), colour)
 
 
-def box(place: Place, half: Vector, colour: Vector) -> Solid:
-    return Solid(list(_placed(place, _BOX_CORNERS * half)[_BOX_FACES]), colour)
-
-
-def cylinder(place: Place, radius: float, half_length: float, colour: Vector) -> Solid:
-    """Its axis is the place's z."""
-    return _lathed(place, [(radius, -half_length), (radius, half_length)], colour)
+def cylinder(frame: Frame, radius: float, half_length: float, colour: Vector) -> Solid:
+    """Its axis is the frame's z."""
+    return _lathed(frame, [(radius, -half_length), (radius, half_length)], colour)
 
 
 def ball(centre: Vector, radius: float, colour: Vector) -> Solid:
     latitudes = np.linspace(-1.4, 1.4, 8)
-    return _lathed(at(*centre), [(radius * math.cos(a), radius * math.sin(a)) for a in latitudes], colour)
+    return _lathed(Frame(centre), [(radius * math.cos(a), radius * math.sin(a)) for a in latitudes], colour)
 
 
-def _lathed(place: Place, outline: Sequence[tuple[float, float]], colour: Vector) -> Solid:
+def _lathed(frame: Frame, outline: Sequence[tuple[float, float]], colour: Vector) -> Solid:
     turn = np.linspace(0, math.tau, _SIDES, endpoint=False)
-    rings = [_placed(place, np.c_[r * np.cos(turn), r * np.sin(turn), np.full(_SIDES, z)]) for r, z in outline]
+    rings = [_placed(frame, np.c_[r * np.cos(turn), r * np.sin(turn), np.full(_SIDES, z)]) for r, z in outline]
     walls = (np.stack([np.roll(a, 1, 0), a, b, np.roll(b, 1, 0)], axis=1) for a, b in pairwise(rings))
     return Solid([rings[0][::-1], rings[-1], *(face for wall in walls for face in wall)], colour)
 
 
-def _placed(place: Place, points: Points) -> Points:
-    return np.asarray(place[0] + points @ np.array(place[1:]))
-
-
-@dataclass(frozen=True)
-class Pinhole:
-    """An upright camera. It must not look straight down."""
-
-    eye: Vector
-    towards: Vector
-    fov_deg: float = 45
-    """From the top of the picture to the bottom."""
-    size: tuple[int, int] = (640, 480)
-
-    @cached_property
-    def matrix(self) -> Points:
-        """From an offset from the eye to (u * depth, v * depth, depth), where u and v are pixels from the top left."""
-        ahead = np.subtract(self.towards, self.eye)
-        right = np.cross(ahead, (0, 0, 1))
-        axes = np.array([axis / np.linalg.norm(axis) for axis in (right, np.cross(ahead, right), ahead)])
-        (width, height), focal = self.size, self.size[1] / 2 / math.tan(math.radians(self.fov_deg) / 2)
-        return np.asarray([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]] @ axes)
-
-    def seen(self, points: ArrayLike) -> Points:
-        return np.subtract(points, self.eye) @ self.matrix.T
+def _placed(frame: Frame, points: Points) -> Points:
+    return np.asarray(frame[0] + points @ np.array(frame[1:]))
 
 
 class _Face(NamedTuple):
@@ -102,7 +71,7 @@ class _Face(NamedTuple):
     ink: Rgb
 
 
-def draw(solids: Sequence[Solid], camera: Pinhole, grid_m: float = 0.1) -> Image.Image:
+def draw(solids: Sequence[Solid], camera: CameraModel, grid_m: float = 0.1) -> Image.Image:
     """The solids, sunlit, on a floor that is ruled every `grid_m` for ten squares each way from the origin."""
     marks, polygons, colours = _floor(camera, grid_m), list[Points](), list[Vector]()
     for solid in solids:
@@ -136,9 +105,9 @@ def _rgb(colour: Vector, light: float = 1.0) -> Rgb:
     return tuple(min(255, round(255 * light * part)) for part in colour)
 
 
-def _outline(camera: Pinhole, face: ArrayLike, zoom: int = _OVERSAMPLE) -> Outline:
+def _outline(camera: CameraModel, face: ArrayLike, zoom: int = _OVERSAMPLE) -> Outline:
     """The part of a polygon that is in front of the camera."""
-    seen = camera.seen(face).tolist()
+    seen = camera.project(face).tolist()
     kept = []
     for a, b in zip(seen, seen[1:] + seen[:1], strict=True):
         if a[2] >= _NEAR_M:
@@ -149,7 +118,7 @@ def _outline(camera: Pinhole, face: ArrayLike, zoom: int = _OVERSAMPLE) -> Outli
     return [(math.floor(u / depth * zoom), math.floor(v / depth * zoom)) for u, v, depth in kept]
 
 
-def _floor(camera: Pinhole, grid_m: float) -> list[tuple[Outline, Rgb]]:
+def _floor(camera: CameraModel, grid_m: float) -> list[tuple[Outline, Rgb]]:
     """The floor, then its lines, each of two points."""
     corners = np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)]) * _FLOOR_M
     lines = (ends for n in range(-10, 11) for ends in ([(n, -10, 0), (n, 10, 0)], [(-10, n, 0), (10, n, 0)]))
@@ -157,7 +126,7 @@ def _floor(camera: Pinhole, grid_m: float) -> list[tuple[Outline, Rgb]]:
     return [(_outline(camera, corners), _rgb(FLOOR)), *((sorted(set(ends))[:2], ink) for ends, ink in ruled)]
 
 
-def _shadows(camera: Pinhole, lit: Sequence[Points]) -> Image.Image:
+def _shadows(camera: CameraModel, lit: Sequence[Points]) -> Image.Image:
     mask = Image.new("L", camera.size)
     pen = ImageDraw.Draw(mask)
     for face in lit:

@@ -7,14 +7,14 @@ drawing routine. Each trial is one pick and one place, with no second try. It wa
 
 import anyio
 
-from quackd_mcp.bodies.arm.backends.sim.scene import Item
+from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry
 from tests.benchmarks.bench_manipulation import SEEDS, pick_and_place, stack
 from tests.benchmarks.rows import Row
 from tests.support.sight import by_camera, calibrated_by_the_arm
 
 
 async def calibration():
-    async with by_camera([Item(name="cube").at(0.235, 0.006, 8)]) as arm:
+    async with by_camera([SceneEntry(name="cube").at(0.235, 0.006, 8)]) as arm:
         return await calibrated_by_the_arm(arm)
 
 

@@ -7,8 +7,9 @@ developed on seeds below 1,000.
 
 import numpy as np
 
-from quackd_mcp.bodies.arm.planning.collision import first_hit
-from quackd_mcp.bodies.arm.planning.obstacles import Surroundings
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.planning.collision import first_collision
+from quackd_mcp.bodies.arm.planning.obstacles import CollisionWorld
 from tests.benchmarks.rows import Row
 from tests.support.commands import SAMPLES
 from tests.support.judge import CLEAR_M, Judge
@@ -21,7 +22,7 @@ def judged(seed, moves):
     judge, dice, colliding, clear = Judge(), np.random.default_rng(seed), [], []
     for _ in range(moves):
         move = judge.random_move(dice)
-        clearance, refused = judge.clearance(*move), first_hit(move, Surroundings()) is not None
+        clearance, refused = judge.clearance(*move), first_collision(move, CollisionWorld(SO101)) is not None
         if clearance <= 0:
             colliding.append(refused)
         elif clearance >= CLEAR_M:

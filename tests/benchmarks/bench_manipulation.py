@@ -10,7 +10,8 @@ import math
 
 import anyio
 
-from quackd_mcp.bodies.arm.backends.sim.scene import Item, lay_out
+from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry, lay_out
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from tests.benchmarks.rows import Row
 from tests.support.sim import simulated
 
@@ -21,7 +22,10 @@ SIDE_M = 0.03
 def scattered(seed):
     """Two cubes, and a free spot for one of them."""
     *cubes, spot = lay_out(
-        [Item(name="cube"), Item(name="blue_cube", colour="blue"), Item(name="spot")], seed, "a trial"
+        SO101,
+        [SceneEntry(name="cube"), SceneEntry(name="blue_cube", colour="blue"), SceneEntry(name="spot")],
+        seed,
+        "a trial",
     )
     return cubes, spot.box.centre
 

@@ -14,18 +14,17 @@ from time import perf_counter
 import anyio
 import psutil
 
-from quackd_mcp.bodies.arm.control.saved_poses import HOME_DEG
-from quackd_mcp.bodies.arm.control.servos import MODEL_TRAVEL
-from quackd_mcp.bodies.arm.models.geometry import between, tool_position
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.planning.kinematics import DOWN
-from quackd_mcp.bodies.arm.planning.obstacles import Obstacle, Surroundings
+from quackd_mcp.bodies.arm.planning.obstacles import CollisionWorld, Obstacle
 from quackd_mcp.bodies.arm.planning.planner import Goal, Planner
 from quackd_mcp.bodies.seam import Refused
+from quackd_mcp.common.geometry import between
 from tests.benchmarks.rows import Row
 from tests.support.commands import call, clear_to_move, stdio_client
 
 MOVES = 500
-LIMITS = [(math.radians(low), math.radians(high)) for low, high in MODEL_TRAVEL]
+LIMITS = [(math.radians(low), math.radians(high)) for low, high in SO101.travel]
 
 
 def fence():
@@ -35,9 +34,9 @@ def fence():
 
 def times_ms(around, straight=False, seed=50_000):
     dice, planner, times = random.Random(seed), Planner(LIMITS, around), []
-    pose = [*map(math.radians, HOME_DEG), 0.5]
+    pose = [*map(math.radians, SO101.home_deg), 0.5]
     while len(times) < MOVES:
-        place = tool_position([dice.uniform(*ends) for ends in LIMITS])
+        place = SO101.tool_position([dice.uniform(*ends) for ends in LIMITS])
         if place[0] > 0.1 and place[2] > 0.02:
             began = perf_counter()
             with suppress(Refused):
@@ -58,10 +57,13 @@ async def working_server_mb():
 
 
 def measure(peer):
-    plain = times_ms(Surroundings())
+    plain = times_ms(CollisionWorld(SO101))
     yield Row("IK and path check, median", statistics.median(plain), "ms", at_most=5)
     yield Row("IK and path check, 95th percentile", statistics.quantiles(plain, n=20)[-1], "ms")
-    fenced, straight = times_ms(Surroundings(obstacles=fence())), times_ms(Surroundings(), straight=True)
+    fenced, straight = (
+        times_ms(CollisionWorld(SO101, obstacles=fence())),
+        times_ms(CollisionWorld(SO101), straight=True),
+    )
     yield Row("IK and path check with 20 keep-out boxes, median", statistics.median(fenced), "ms")
     yield Row("IK and path check of a straight line, median", statistics.median(straight), "ms")
     yield Row(

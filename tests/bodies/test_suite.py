@@ -1,11 +1,14 @@
 """Every body of ours, and the example, against the suite that a third party gets."""
 
 import runpy
+from itertools import product
 
 import pytest
 
+from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.bodies.seam import Outcome, Setup
 from quackd_mcp.bodies.suite import BodySuite
+from quackd_mcp.common.options import RobotOptions
 from tests.support.commands import ROOT
 from tests.support.makers import MAKERS, photo
 from tests.support.mobile import MOBILE, body_of
@@ -37,9 +40,12 @@ class TestDrivers(BodySuite):
 class TestArm(BodySuite):
     move, noise = ("move_joints", {"positions": {"shoulder_pan": 15}}), 1
 
-    @pytest.fixture(autouse=True, params=["lerobot:mock", "lerobot:mujoco"])
+    @pytest.fixture(autouse=True, params=product(["lerobot:mock", "lerobot:mujoco"], ["so101", "so100"]), ids=" ".join)
     def _spec(self, request):
-        self.spec = request.param
+        self.spec, self.arm_model = request.param
+
+    def make(self):
+        return make_body(Setup(self.spec, "test", RobotOptions(arm_model=self.arm_model)))
 
 
 class TestExample(BodySuite):

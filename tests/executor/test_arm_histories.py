@@ -14,6 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from quackd_mcp.bodies.arm.backends.mock import MockServos
 from quackd_mcp.bodies.arm.body import ArmBody
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.common.folders import home
 from quackd_mcp.contract.duckfile import parse_duck
@@ -36,7 +37,7 @@ class Servos(MockServos):
     identity = "the-same-arm"
 
     def __init__(self):
-        super().__init__()
+        super().__init__(SO101)
         self._position = self.goal = HIGH
         self.goals, self.alarm, self.blocked, self.on_goal = 0, "", False, None
 
@@ -166,7 +167,7 @@ class Histories(RuleBasedStateMachine):
     @rule(alarm=st.sampled_from(["", "", "heat", "encoder"]))
     def a_servo_sets_an_alarm(self, alarm):
         self.servos.alarm = alarm
-        self.portal.call(partial(self.server.body.arm.look, afresh=True))
+        self.portal.call(partial(self.server.body.arm.read, afresh=True))
 
     @rule(name=st.sampled_from(["park", "release"]), stopped_since=st.booleans())
     def the_operator_commands(self, name, stopped_since):

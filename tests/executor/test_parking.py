@@ -5,11 +5,11 @@ from math import inf
 
 import pytest
 
-from quackd_mcp.bodies.arm.backends.mock import FOLDED
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import example_calibration
 from quackd_mcp.bodies.arm.body import ArmBody
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.executor import operator
 from tests.support.arm import PacedBus, limp
@@ -25,8 +25,8 @@ RAISED = {"shoulder_lift": -60, "elbow_flex": 50}
 
 @asynccontextmanager
 async def at_rest(folder):
-    with PacedBus(folder / "port", example_calibration(), FOLDED) as bus:
-        servos = RealServos(str(bus.path), bus.calibration)
+    with PacedBus(folder / "port", example_calibration(), SO101.folded) as bus:
+        servos = RealServos(SO101, str(bus.path), bus.calibration)
         servos.virtual_time = True
         arm = Bench(ArmBody(Setup("lerobot:real", "arm"), servos))
         arm.bus, bus.arm = bus, arm.body.arm
@@ -40,7 +40,7 @@ async def at_rest(folder):
 
 async def alarm(arm, bits):
     arm.bus.servos[1][reg.ALARMS] = bits
-    await arm.body.arm.look(afresh=True)
+    await arm.body.arm.read(afresh=True)
 
 
 async def under(arm, allow, confirm=()):
@@ -83,7 +83,7 @@ async def test_a_failure_after_trouble_holds_and_says_why(tmp_path, trouble):
     async with at_rest(tmp_path) as arm:
         await arm.must("move_joints", positions=RAISED)
         await TROUBLES[trouble](arm)
-        await arm.body.arm.look(afresh=True)
+        await arm.body.arm.read(afresh=True)
         writes = len(arm.bus.writes)
         assert "holds where it is" in (await arm.must("declare_failure", reason="r")).summary
         await operator.shut_down(arm.executor.server, asked=True)

@@ -9,8 +9,8 @@ import pytest
 
 from pilot.deciders.learned import stored_tables
 from quackd_mcp.bodies.arm.control.joint_mapping import profile_store
-from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, repertoire_store
-from quackd_mcp.bodies.arm.perception.calibration import camera_store
+from quackd_mcp.bodies.arm.control.saved_camera import camera_store
+from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, library_store
 from quackd_mcp.cli import robots
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.executor.notes import Notes
@@ -28,14 +28,22 @@ def stored(home):
 
 @pytest.fixture
 def stores(stored):
-    arm = [profile_store("bench"), repertoire_store("bench"), camera_store("bench"), KEEP_OUTS]
+    arm = [profile_store("bench"), library_store("bench"), camera_store("bench"), KEEP_OUTS]
     return [tokens.STORE, robots.STORE, Notes("bench").store, *arm, *stored_tables()]
+
+
+def set_keys(found):
+    """An option that was added since is read as null."""
+    return {key: value for key, value in found.items() if value is not None}
 
 
 def test_every_store_reads_back_all_that_was_written(home, stores):
     assert {store.path for store in stores} == set((home / "store").rglob("*.json"))
     for store in stores:
-        assert store.read().model_dump(mode="json", exclude_unset=True) == json.loads(store.path.read_bytes())["data"]
+        read = store.read().model_dump_json(exclude_unset=True)
+        assert (
+            json.loads(read, object_hook=set_keys) == json.loads(store.path.read_bytes(), object_hook=set_keys)["data"]
+        )
 
 
 def test_every_store_names_an_unknown_key_at_any_depth(stores):

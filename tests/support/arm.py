@@ -3,16 +3,25 @@
 from contextlib import asynccontextmanager
 from itertools import pairwise
 
-from quackd_mcp.bodies.arm.backends.mock import FOLDED
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import SYNC_READ, VirtualBus, example_calibration
 from quackd_mcp.bodies.arm.control import state
 from quackd_mcp.bodies.arm.control.arm import Arm
+from quackd_mcp.bodies.arm.control.operator_data import OperatorFiles
 from quackd_mcp.bodies.arm.control.parking import Parking
-from quackd_mcp.bodies.arm.control.servos import JOINTS
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.models.joints import JOINTS
 from quackd_mcp.bodies.seam import Interlock, Setup
 from quackd_mcp.common.options import RobotOptions
+
+
+async def _anything_goes(poses):
+    pass
+
+
+async def _directly(pose):
+    return [pose]
 
 
 class Rig:
@@ -20,8 +29,10 @@ class Rig:
 
     def __init__(self, servos, **options):
         servos.virtual_time = True
-        self.arm = Arm(servos, Setup("lerobot:test", "test", RobotOptions(**options), Interlock(True)))
-        self.care = Parking(self.arm, hardware=isinstance(servos, RealServos))
+        self.check_path = _anything_goes
+        setup = Setup("lerobot:test", "test", RobotOptions(**options), Interlock(True))
+        self.arm = Arm(servos, setup, OperatorFiles("test", servos), lambda poses, now: self.check_path(poses))
+        self.parking = Parking(self.arm, isinstance(servos, RealServos), _directly)
         self.goals = []
         self._waiting = []
         write = servos.write
@@ -79,10 +90,10 @@ class PacedBus(VirtualBus):
 
 
 @asynccontextmanager
-async def on_the_bus(folder, pose=FOLDED, calibration=None, **options):
+async def on_the_bus(folder, pose=SO101.folded, calibration=None, model=SO101, **options):
     """A rig on the real backend, through the SDK and a pty. The bus is `rig.bus`."""
     with PacedBus(folder / "port", calibration or example_calibration(), pose) as bus:
-        async with rigged(RealServos(str(bus.path), bus.calibration), **options) as rig:
+        async with rigged(RealServos(model, str(bus.path), bus.calibration), **options) as rig:
             rig.bus, bus.arm = bus, rig.arm
             yield rig
         assert all(reg.TORQUE.address <= write.address < reg.TORQUE_CAP.end for write in bus.writes), "EEPROM written"

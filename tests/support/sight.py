@@ -2,23 +2,20 @@
 
 import io
 import threading
-from contextlib import asynccontextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
 
 from quackd_mcp.bodies.arm.commands.cli.camera import calibrate, carried
-from quackd_mcp.bodies.arm.perception.finder import CameraFinder
+from quackd_mcp.bodies.arm.perception.locator import CameraLocator
 from quackd_mcp.cli.operator_session import OperatorSession
 from quackd_mcp.console.channel import OperatorChannel
 from tests.support.sim import simulated
 
 
-@asynccontextmanager
-async def by_camera(things=None, **options):
-    async with simulated(things, **options) as arm:
-        arm.body.space.finder = CameraFinder(arm.body.space, arm.body.sight.cameras[0])
-        yield arm
+def by_camera(things=None, **options):
+    return simulated(things, make_locator=CameraLocator, **options)
 
 
 async def calibrated_by_the_arm(arm):

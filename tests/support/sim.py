@@ -6,10 +6,10 @@ import mujoco
 import numpy as np
 
 from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
-from quackd_mcp.bodies.arm.backends.sim.servos import START, SimServos
+from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.body import ArmBody
-from quackd_mcp.bodies.arm.control.servos import MODEL_TRAVEL
-from quackd_mcp.bodies.arm.planning.kinematics import Reach
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.planning.kinematics import InverseKinematics
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.lease import Client
@@ -39,6 +39,40 @@ def makers_vertices(model, data, geom):
     mesh = model.geom_dataid[geom]
     vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     return vertices @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+
+
+class MakersSo100:
+    """The maker's URDF, taking our angles and answering in our base frame."""
+
+    def __init__(self, clone):
+        spec = mujoco.MjSpec.from_string(
+            (clone / "Simulation/SO100/so100.urdf")
+            .read_text()
+            .replace('filename="', f'filename="{clone}/Simulation/SO100/')
+            .replace(
+                "</robot>",
+                '<mujoco><compiler discardvisual="false" fusestatic="false" strippath="false"/></mujoco></robot>',
+            )
+        )
+        self.model = spec.compile()
+        self.data = mujoco.MjData(self.model)
+
+    def tool(self, angles):
+        """Also poses the model. The URDF names no tool point, so ours is used: on the fixed finger."""
+        self.data.qpos[:] = np.multiply(angles, [-1, 1, 1, 1, 1, 1]) + np.array(
+            [0, 1.8, -np.pi / 2, 1 - np.pi / 2, 0, 0]
+        )
+        mujoco.mj_kinematics(self.model, self.data)
+        hand = self.data.body("gripper")
+        return self._in_our_frame(hand.xpos + hand.xmat.reshape(3, 3) @ (0.0079, -0.1004, 0))
+
+    def vertices(self, body):
+        geoms = np.flatnonzero(self.model.geom_bodyid == body)
+        return self._in_our_frame(np.vstack([makers_vertices(self.model, self.data, geom) for geom in geoms]))
+
+    @staticmethod
+    def _in_our_frame(points):
+        return points @ np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]]) - (0.006365, 0, 0)
 
 
 class Bench:
@@ -71,9 +105,9 @@ async def bench(servos, spec="lerobot:mujoco", **parts):
         await arm.body.close()
 
 
-def simulated(things=None, start=START, **parts):
+def simulated(things=None, start=None, model=SO101, **parts):
     """Use as `async with simulated() as arm: await arm("pick", target="cube")`."""
-    return bench(SimServos(load_scene(None, None) if things is None else things, start), **parts)
+    return bench(SimServos(model, load_scene(model, None, None) if things is None else things, start), **parts)
 
 
 # Where `quackd arm align` asks for the fingertip: x, y and pitch.
@@ -90,5 +124,5 @@ TOUCHES = [
 
 def touching(x, y, pitch_deg, table_m):
     """The five model degrees at which the fixed finger's outer corner rests on a table."""
-    reach = Reach(np.radians(MODEL_TRAVEL), 0, 0, (0.1044, 0, -0.0122))
+    reach = InverseKinematics(SO101, np.radians(SO101.travel), 0, 0, (0.1044, 0, -0.0122))
     return np.degrees(next(reach.solutions((x, y, table_m), [np.radians(pitch_deg)]))[:5])

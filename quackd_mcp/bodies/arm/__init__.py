@@ -1,1 +1,1 @@
-"""The SO-101 arm: one controller over a servo seam, with real, simulated and mock servos below it."""
+"""The SO-101 and SO-100 arms: one controller over real, simulated or mock servos."""

@@ -1,73 +1,108 @@
-"""The SO-101 as a `Body`. This file only puts the parts together."""
+"""The arm as a `Body`. This file only puts the parts together."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from quackd_mcp.bodies.arm import datasheet
+from anyio import to_thread
+
 from quackd_mcp.bodies.arm.backends.factory import HARDWARE, make_servos
-from quackd_mcp.bodies.arm.backends.sim.finder import SceneFinder
+from quackd_mcp.bodies.arm.backends.sim.camera import SimCamera
+from quackd_mcp.bodies.arm.backends.sim.locator import SimLocator
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
-from quackd_mcp.bodies.arm.commands.gripper_calibration import gripper_commands
+from quackd_mcp.bodies.arm.commands.camera_calibration import CameraCalibrationCommands
+from quackd_mcp.bodies.arm.commands.servos import servo_commands
 from quackd_mcp.bodies.arm.commands.teaching import Teaching
 from quackd_mcp.bodies.arm.control import state
 from quackd_mcp.bodies.arm.control.arm import Arm
+from quackd_mcp.bodies.arm.control.operator_data import OperatorFiles
 from quackd_mcp.bodies.arm.control.parking import Parking
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos
-from quackd_mcp.bodies.arm.perception.mosaic import picture
+from quackd_mcp.bodies.arm.models.catalogue import guide
+from quackd_mcp.bodies.arm.perception.locator import CameraLocator
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import Finder
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
 from quackd_mcp.bodies.arm.policy.verbs import PolicyVerbs
-from quackd_mcp.bodies.arm.verbs import reaching
 from quackd_mcp.bodies.arm.verbs.joints import joint_verbs
+from quackd_mcp.bodies.arm.verbs.locate import locate_verb
 from quackd_mcp.bodies.arm.verbs.pick_place import PickAndPlace
 from quackd_mcp.bodies.arm.verbs.playback import Playback
-from quackd_mcp.bodies.arm.vision import Vision
-from quackd_mcp.bodies.camera import Sketch
+from quackd_mcp.bodies.arm.verbs.reaching import Reaching
+from quackd_mcp.bodies.camera import Camera, Sketch, drawn, observe_verb
 from quackd_mcp.bodies.seam import Body, Call, Command, Outcome, Picture, Reading, Setup, Verb
+from quackd_mcp.bodies.webcam.capture import Webcam
+from quackd_mcp.bodies.webcam.mosaic import picture
+from quackd_mcp.bodies.webcam.sources import sources
 from quackd_mcp.contract.verbs import VerbClass
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# A real arm's readings flicker by less than this many degrees, which is not worth drawing again.
+_FLICKER_DEG = 0.2
 
 
 class ArmBody(Body):
-    guide = f"{datasheet.GUIDE} {reaching.GUIDE}"
-
-    def __init__(self, setup: Setup, servos: Servos, finder: Finder | None = None) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        servos: Servos,
+        make_locator: Callable[[Arm, PlanningScene, Camera], ObjectLocator] | None = None,
+    ) -> None:
+        """Things are found by asking the simulator, or else with the first camera. `make_finder` overrides both."""
         super().__init__(setup)
         self.hardware = setup.backend == HARDWARE
-        self.datasheet = datasheet.datasheet()
-        self.arm = Arm(servos, setup)
-        self.care = Parking(self.arm, self.hardware)
-        finder = finder or (SceneFinder(servos) if isinstance(servos, SimServos) else Finder())
-        self.space = PlanningScene(self.arm, self.care, self.hardware, finder)
-        self.hands = PickAndPlace(self.space)
-        self.sight = Vision(self.space, self.hands, setup.options)
-        self.has_camera = bool(self.sight.cameras)
+        self.datasheet, self.guide = servos.model.datasheet, guide(servos.model)
+        self._sim = servos if isinstance(servos, SimServos) else None
+        self._drawn: tuple[object, bytes] | None = None
+
+        files = OperatorFiles(setup.name, servos)
+        locator = SimLocator(self._sim) if self._sim and not make_locator else ObjectLocator()
+        self.scene = scene = PlanningScene(servos.model, files, self.hardware, locator.known)
+        self.arm = arm = Arm(servos, setup, files, scene.check_path)
+        self.parking = Parking(arm, self.hardware, partial(scene.plan_route, arm))
+        webcams: list[Camera] = [Webcam(source) for source in sources(setup.options)]
+        self.cameras = webcams or ([SimCamera(arm, self._sim)] if self._sim else [])
+        self.has_camera = bool(self.cameras)
+        if self.cameras and (make_locator or not self._sim):
+            locator = (make_locator or CameraLocator)(arm, scene, self.cameras[0])
+        self.locator = locator
         given = setup.options.policy
-        self.policy = None if given is None else PolicyVerbs(self.arm, given, self.sight.cameras, self.now)
-        verbs = [*joint_verbs(self.space), *reaching.Reaching(self.space).verbs(), *Playback(self.space).verbs()]
-        verbs += self.hands.verbs()
+        self.policy = None if given is None else PolicyVerbs(arm, given, self.cameras, self.now)
+
+        verbs = [*joint_verbs(arm, scene), *Reaching(arm, scene).verbs(), *Playback(arm, scene).verbs()]
+        verbs += PickAndPlace(arm, scene, locator).verbs()
+        commands = servo_commands(arm, self.parking, self.hardware) | Teaching(arm, scene).commands
+        if self.cameras:
+            verbs += [observe_verb(self), locate_verb(arm, scene, locator, self.cameras[0])]
+            commands |= CameraCalibrationCommands(arm, scene, locator, self.cameras[0]).commands
         # A policy's pick takes the place of the scripted one.
-        verbs += [*self.sight.verbs(self), *(self.policy.verbs if self.policy else ())]
+        verbs += self.policy.verbs if self.policy else ()
         self.verbs = list({verb.name: self._bound_verb(verb) for verb in verbs}.values())
-        commands = self.care.commands | self.sight.commands | Teaching(self.space).commands | gripper_commands(self.arm)
         self.commands = {name: self._bound_command(command) for name, command in commands.items()}
 
     async def run(self) -> None:
         # A port opens only on first use, because a chat host may start two copies of the server.
         if not self.hardware:
             with suppress(ServoFault):
-                await self.arm.look()
-        await self.space.load()
-        await self.sight.load()
+                await self.arm.read()
+        await self.scene.load()
+        # Importing a library holds the interpreter, so it is done now and not in the middle of a motion.
+        for camera in self.cameras:
+            await camera.load()
+        if isinstance(self.locator, CameraLocator):
+            await to_thread.run_sync(import_module, f"{__package__}.perception.tabletop", abandon_on_cancel=True)
         if self.policy:
             await self.policy.load()
 
     async def read(self) -> Reading:
         await self.arm.files.try_refresh()
         read, now = await state.read(self.arm), self.arm.snapshot
-        return self.space.described(read, now) if now and not read.fault else read
+        return self.scene.described(read, now) if now and not read.fault else read
 
     def halt(self) -> None:
         self.arm.halt()
@@ -77,10 +112,10 @@ class ArmBody(Body):
 
     async def finish(self) -> str | None:
         async with self.arm.files.pinned():
-            return await self.care.finish()
+            return await self.parking.finish()
 
     def at_rest(self) -> bool:
-        return self.care.at_rest()
+        return self.parking.at_rest()
 
     @property
     def overheated(self) -> bool:
@@ -88,26 +123,41 @@ class ArmBody(Body):
 
     @property
     def identity(self) -> str:
-        return self.arm.key
+        return self.arm.files.key
 
     async def close(self) -> str | None:
         if self.policy:
             self.policy.process.close()
-        said = await self.care.close()
-        await self.sight.close()
+        said = await self.parking.close()
+        for camera in self.cameras:
+            await camera.close()
         return said
 
     def now(self) -> float:
         return self.arm.now_s if self.arm.servos.virtual_time else monotonic()
 
     async def picture(self) -> Picture:
-        return await (picture(self.sight.cameras) if self.has_camera else super().picture())
+        return await (picture(self.cameras) if self.has_camera else super().picture())
 
     async def drawing(self) -> bytes | None:
-        return await self.sight.drawing()
+        """It never connects, and draws again only when something has moved."""
+        if (now := self.arm.snapshot) is None:
+            return None
+        shown = self._sim.physics.world if self._sim else [round(angle / _FLICKER_DEG) for angle in now.position]
+        if self._drawn is None or self._drawn[0] != shown:
+            self._drawn = shown, await drawn(self.sketch())
+        return self._drawn[1]
 
     def sketch(self) -> Sketch:
-        return self.sight.sketch()
+        assert self.arm.snapshot, "the arm has not been read"
+        angles, world = self.scene.angles(self.arm.snapshot.position), self._sim and self._sim.physics.world
+
+        def draw() -> "Image":
+            from quackd_mcp.bodies.arm.models.drawing import sketch
+
+            return sketch(self.arm.model, angles, (thing.solid() for thing in world.things) if world else ())
+
+        return draw
 
     def film(self, on_tick: Callable[[], None]) -> None:
         self.arm.servos.virtual_time = True

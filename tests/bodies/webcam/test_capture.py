@@ -5,8 +5,8 @@ import anyio
 import pytest
 from PIL import Image
 
-from quackd_mcp.bodies.arm.perception import mosaic as cameras
 from quackd_mcp.bodies.seam import Refused
+from quackd_mcp.bodies.webcam import mosaic as cameras
 from quackd_mcp.bodies.webcam.capture import Webcam
 from quackd_mcp.bodies.webcam.sources import CameraSettings, Source
 from tests.support.commands import call, clear_to_move, on_asyncio, stdio_client

@@ -4,6 +4,7 @@ import pytest
 
 from pilot.models.fake import ScriptedModel
 from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.commands import on_asyncio
 from tests.support.runs import InMemory, run_task
@@ -26,7 +27,7 @@ async def perform(tmp_path, arm, name):
     ],
 )
 async def test_a_task_ends_with_each_cube_where_it_belongs_in_two_model_calls(tmp_path, name, ends):
-    async with simulated(load_scene(None, seed=7)) as arm:
+    async with simulated(load_scene(SO101, None, seed=7)) as arm:
         run = await perform(tmp_path, arm, name)
         assert run.totals("outcome", "llm_calls") == ("success", 2)
         for cube, (under, above_m) in ends.items():

@@ -1,20 +1,20 @@
 """`lerobot:mock`: ideal servos in virtual time, with no physics and nothing around them."""
 
-from quackd_mcp.bodies.arm.control.servos import Pose, Servos, Telemetry
-from quackd_mcp.bodies.seam import Setup
-
-FOLDED = (0.0, -90.0, 90.0, 0.0, 0.0, 100.0)
+from quackd_mcp.bodies.arm.control.servos import Servos, Telemetry
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.joints import JOINTS, Pose
 
 
 class MockServos(Servos):
     virtual_time = True
 
-    def __init__(self) -> None:
-        self._position: Pose = FOLDED
+    def __init__(self, model: ArmModel) -> None:
+        super().__init__(model)
+        self._position = model.folded
         self._torque = True
 
     def read(self, now_s: float) -> Telemetry:
-        return Telemetry(self._position, self._position, (self._torque,) * 6)
+        return Telemetry(self._position, self._position, (self._torque,) * len(JOINTS))
 
     def write(self, goal: Pose, speed: Pose) -> None:
         self._position = goal
@@ -24,7 +24,3 @@ class MockServos(Servos):
 
     def release(self) -> None:
         self._torque = False
-
-
-def make(setup: Setup) -> Servos:
-    return MockServos()

@@ -1,18 +1,17 @@
 """The robot's half of `quackd arm calibrate-camera`: carrying a cube to a spot, and saying where the camera sees it."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from anyio import to_thread
 
-from quackd_mcp.bodies.arm.control.saved_poses import HOME_DEG
+from quackd_mcp.bodies.arm.control.arm import Arm
+from quackd_mcp.bodies.arm.models.joints import LIFT, ROLL
 from quackd_mcp.bodies.arm.perception.clear_view import LAG_S
-from quackd_mcp.bodies.arm.perception.finder import CameraFinder
-from quackd_mcp.bodies.arm.planning.kinematics import bearing_of
+from quackd_mcp.bodies.arm.perception.locator import CameraLocator
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import Finder
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
 from quackd_mcp.bodies.arm.verbs.pick_place import Pick, PickAndPlace, Place
 from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.seam import Command, Outcome, Refused
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 _ASIDE_DEG = 60
 
 
-class _Unwatched:
+class _OperatorCall:
     """The operator's command has no client to report to."""
 
     policy_s, limit_s, plan = 0.0, math.inf, None
@@ -37,8 +36,10 @@ class _Unwatched:
 
 
 class CameraCalibrationCommands:
-    def __init__(self, space: PlanningScene, hands: PickAndPlace, camera: Camera) -> None:
-        self._space, self._arm, self._camera, self._hands = space, space.arm, camera, hands
+    def __init__(self, arm: Arm, scene: PlanningScene, locator: ObjectLocator, camera: Camera) -> None:
+        self._arm, self._scene, self._camera = arm, scene, camera
+        # An earlier calibration may be wrong by now, so the camera must not steer the arm.
+        self._pick_place = PickAndPlace(arm, scene, ObjectLocator() if isinstance(locator, CameraLocator) else locator)
         self.commands = {
             "camera-lift": Command(self._lift, moves=True),
             "camera-put": Command(self._put, moves=True),
@@ -47,30 +48,29 @@ class CameraCalibrationCommands:
 
     async def _lift(self, given: Mapping[str, Any]) -> Outcome:
         """The cube faces the arm, and a pick keeps as near to the wrist's `roll` as it can."""
-        x, y, bearing = given["x"], given["y"], math.degrees(bearing_of((given["x"], given["y"], 0)))
-        if trouble := await self._hover(-bearing, given["roll"]):
-            return Outcome(False, trouble)
-        with self._blind():
-            pick = Pick(x=x, y=y, yaw=bearing, size=given["size"])
-            return await self._hands.pick(pick, await self._hands.plan_pick(pick), _Unwatched())
+        x, y, bearing = given["x"], given["y"], math.degrees(self._arm.model.bearing_of((given["x"], given["y"], 0)))
+        if failure := await self._hover(-bearing, given["roll"]):
+            return Outcome(False, failure)
+        pick = Pick(x=x, y=y, yaw=bearing, size=given["size"])
+        return await self._pick_place.pick(pick, await self._pick_place.plan_pick(pick), _OperatorCall())
 
     async def _put(self, given: Mapping[str, Any]) -> Outcome:
-        with self._blind():
-            place = Place(x=given["x"], y=given["y"])
-            placed = await self._hands.place(place, await self._hands.plan_place(place), _Unwatched())
+        place = Place(x=given["x"], y=given["y"])
+        placed = await self._pick_place.place(place, await self._pick_place.plan_place(place), _OperatorCall())
         if not placed.ok:
             return placed
-        pan = -math.degrees(bearing_of((given["x"], given["y"], 0)))
-        trouble = await self._hover(pan - math.copysign(_ASIDE_DEG, pan), given["roll"])
-        trouble = trouble or (await self._arm.dwell(LAG_S)).trouble
-        return Outcome(False, trouble) if trouble else placed
+        pan = -math.degrees(self._arm.model.bearing_of((given["x"], given["y"], 0)))
+        failure = await self._hover(pan - math.copysign(_ASIDE_DEG, pan), given["roll"])
+        failure = failure or (await self._arm.dwell(LAG_S)).failure
+        return Outcome(False, failure) if failure else placed
 
     async def _spot(self, given: Mapping[str, Any]) -> Outcome:
         """With no `label`, only what the camera is."""
         image, label = await self._camera.fresh(), given.get("label")
         self._arm.saved.require("profile")
-        table_m, _ = self._space.table()
-        data = {"camera": self._camera.name, "size": image.size, "arm": self._arm.key, "table_m": table_m}
+        table_m, _ = self._scene.table()
+        data = {"camera": self._camera.name, "size": image.size, "arm": self._arm.files.key, "table_m": table_m}
+        data |= {"spots_cm": self._arm.model.calibration_spots_cm, "pan_axis_x": self._arm.model.pan_axis_x}
         pixels = await to_thread.run_sync(_pixels_of, label, image) if label else []
         if len(pixels) == 1:
             return Outcome(True, "seen at pixel {:.0f}, {:.0f}".format(*pixels[0]), {**data, "pixel": pixels[0]})
@@ -78,18 +78,8 @@ class CameraCalibrationCommands:
         return Outcome(not label, several if pixels else f"the camera does not see the whole of '{label}'", data)
 
     async def _hover(self, pan: float, roll: float) -> str | None:
-        pose = self._arm.frame.from_model((pan, *HOME_DEG[1:-1], roll))
-        return (await self._arm.follow(await self._space.find_way(pose))).trouble
-
-    @contextmanager
-    def _blind(self) -> Iterator[None]:
-        """An earlier calibration may be wrong by now, so it must not steer the arm."""
-        usual = self._space.finder
-        self._space.finder = Finder() if isinstance(usual, CameraFinder) else usual
-        try:
-            yield
-        finally:
-            self._space.finder = usual
+        pose = self._arm.mapping.from_model((pan, *self._arm.model.home_deg[LIFT:ROLL], roll))
+        return (await self._arm.follow(await self._scene.plan_route(self._arm, pose))).failure
 
 
 def _pixels_of(label: str, image: "Image") -> list[tuple[float, ...]]:

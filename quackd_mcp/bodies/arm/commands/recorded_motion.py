@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from quackd_mcp.bodies.arm.control.saved_poses import MOST_STEPS, Step
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text
 from quackd_mcp.contract.transcript import FORMAT, TRANSCRIPT, Json, RunStartRow, VerbEndRow, VerbStartRow, parse_row

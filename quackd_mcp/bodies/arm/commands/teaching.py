@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from anyio import to_thread
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
+from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.joint_mapping import Profile
 from quackd_mcp.bodies.arm.control.saved_poses import (
     KEEP_OUTS,
@@ -15,17 +16,17 @@ from quackd_mcp.bodies.arm.control.saved_poses import (
     KeepOut,
     KeepOuts,
     Name,
-    Repertoire,
+    PoseLibrary,
     SavedPose,
     Step,
     a_pose_name,
     known_name,
 )
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS, Pose
 from quackd_mcp.bodies.arm.control.state import by_name, in_words
-from quackd_mcp.bodies.arm.models.geometry import Vector, in_metres, tool_position
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose
 from quackd_mcp.bodies.arm.planning.planning_scene import ALIGNED_MARGIN_M, PlanningScene
 from quackd_mcp.bodies.seam import Command, Outcome, Refused
+from quackd_mcp.common.geometry import Vector, in_metres
 from quackd_mcp.common.schema import Closed, explain
 from quackd_mcp.common.store import Store
 
@@ -96,8 +97,8 @@ def _box_in_words(box: KeepOut) -> str:
 
 
 class Teaching:
-    def __init__(self, space: PlanningScene) -> None:
-        self._space, self._arm, self._files = space, space.arm, space.arm.files
+    def __init__(self, arm: Arm, scene: PlanningScene) -> None:
+        self._scene, self._arm, self._files = scene, arm, arm.files
         self.commands = {
             "joints": _command(Closed, self.joints),
             "filed-under": _command(Closed, self.filed_under),
@@ -111,11 +112,11 @@ class Teaching:
         }
 
     async def joints(self, _: Closed) -> Outcome:
-        pose = (await self._arm.look(afresh=True)).position[:GRIPPER]
+        pose = (await self._arm.read(afresh=True)).position[:GRIPPER]
         return Outcome(True, self._in_words(pose), {"joints": list(pose)})
 
     async def filed_under(self, _: Closed) -> Outcome:
-        return Outcome(True, self._arm.key)
+        return Outcome(True, self._files.key)
 
     async def saved(self, asked: _Listing) -> Outcome:
         """A line for each pose, motion or box."""
@@ -124,38 +125,38 @@ class Teaching:
             saved.require("boxes")
             lines = [_box_in_words(box) for box in saved.boxes]
         elif asked.kind == "motions":
-            saved.require("repertoire")
-            lines = [f"{name}: {len(steps)} steps" for name, steps in saved.repertoire.motions.items()]
+            saved.require("library")
+            lines = [f"{name}: {len(steps)} steps" for name, steps in saved.library.motions.items()]
         else:
-            saved.require("profile", "repertoire")
-            lines = [f"{name}: {self._in_words(pose)}" for name, pose in self._space.poses().items()]
+            saved.require("profile", "library")
+            lines = [f"{name}: {self._in_words(pose)}" for name, pose in self._scene.poses().items()]
         return Outcome(True, f"{len(lines)} {asked.kind}", {asked.kind: lines})
 
     async def save_pose(self, new: _NewPose) -> Outcome:
         if new.joints:
             self._in_range(new.joints)
-        elif unfit := (await self._arm.look(afresh=True)).seen.unfit:
+        elif unfit := (await self._arm.read(afresh=True)).telemetry.unfit:
             raise Refused(unfit)
-        joints = new.joints or (await self._arm.look()).position[:GRIPPER]
+        joints = new.joints or (await self._arm.read()).position[:GRIPPER]
         pose = SavedPose.model_validate({"joints": joints, "proven": new.joints is None})
-        done = await self._save(self._files.repertoire, lambda kept: _put(kept.poses, new.name, pose))
+        done = await self._save(self._files.library, lambda kept: _put(kept.poses, new.name, pose))
         return Outcome(True, f"{done} the pose {new.name}: {self._in_words(joints)}. {_NEXT_START}")
 
     async def save_motion(self, new: _NewMotion) -> Outcome:
-        done = await self._save(self._files.repertoire, lambda kept: _put(kept.motions, new.name, new.steps))
+        done = await self._save(self._files.library, lambda kept: _put(kept.motions, new.name, new.steps))
         return Outcome(True, f"{done} the motion {new.name}, of {len(new.steps)} steps. {_NEXT_START}")
 
     async def forget(self, old: _Forget) -> Outcome:
-        def remove(kept: Repertoire) -> None:
+        def remove(kept: PoseLibrary) -> None:
             names = kept.poses if old.kind == "pose" else kept.motions
             del names[known_name(old.name, names, f"saved {old.kind}")]
 
-        await self._files.change(self._files.repertoire, remove)
+        await self._files.change(self._files.library, remove)
         return Outcome(True, f"removed the {old.kind} {old.name}. {_NEXT_START}")
 
     async def keep_out(self, new: _NewBox) -> Outcome:
         low, high = zip(*map(sorted, zip(new.corner, new.opposite, strict=True)), strict=True)
-        box = KeepOut(name=new.name, low=low, high=high, robot=self._files.robot, arm=self._arm.key)
+        box = KeepOut(name=new.name, low=low, high=high, robot=self._files.robot, arm=self._files.key)
 
         def add(kept: KeepOuts) -> str:
             ours = {each.name: each for each in self._files.binding(kept)}
@@ -175,16 +176,17 @@ class Teaching:
         return Outcome(True, f"removed the keep-out box {_box_in_words(await self._files.change(KEEP_OUTS, remove))}")
 
     async def align(self, seen: _Touches) -> Outcome:
-        if not self._space.hardware:
+        if not self._scene.hardware:
             raise Refused("a simulated arm is the model itself, so there is nothing to align")
-        await self._space.load()
+        await self._scene.load()
         from quackd_mcp.bodies.arm.planning.alignment import aligned
 
         sign: tuple[Literal[1, -1], ...] = tuple(-1 if name in seen.reversed else 1 for name in JOINTS[:GRIPPER])
-        found = await to_thread.run_sync(aligned, seen.ahead, seen.touches, sign)
+        found = await to_thread.run_sync(aligned, self._arm.model, seen.ahead, seen.touches, sign)
 
         def align(profile: Profile) -> None:
             profile.sign, profile.offset_deg, profile.table_m = sign, found.offset_deg, found.table_m
+            profile.arm_model = self._arm.model.name
 
         await self._save(self._files.profile, align)
         offsets = ", ".join(f"{name} {offset:+g}" for name, offset in by_name(found.offset_deg).items())
@@ -195,14 +197,15 @@ class Teaching:
         )
 
     async def _save(self, store: Store[M], edit: Callable[[M], T]) -> T:
-        if self._space.hardware and self._arm.servos.identity is None:
+        if self._scene.hardware and self._arm.servos.identity is None:
             raise Refused(_NO_ARM)
         return await self._files.change(store, edit)
 
     def _in_words(self, pose: Pose) -> str:
-        return f"{in_words(pose, range(GRIPPER))}; tool at {in_metres(tool_position(self._space.angles((*pose, 0))))}"
+        tool = self._arm.model.tool_position(self._scene.angles((*pose, 0)))
+        return f"{in_words(pose, range(GRIPPER))}; tool at {in_metres(tool)}"
 
     def _in_range(self, pose: Pose) -> None:
-        for name, value, (low, high) in zip(JOINTS, pose, self._arm.frame.travel, strict=False):
+        for name, value, (low, high) in zip(JOINTS, pose, self._arm.mapping.travel, strict=False):
             if not low <= value <= high:
                 raise Refused(f"{name} {value:g} is outside this arm's range, {low:g} to {high:g}")

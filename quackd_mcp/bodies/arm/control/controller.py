@@ -9,18 +9,19 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeVar
 
-from quackd_mcp.bodies.arm.control.drive import Drive, Trouble
+from quackd_mcp.bodies.arm.control.drive import Drive, MotionAborted
 from quackd_mcp.bodies.arm.control.grip import GraspDetector
 from quackd_mcp.bodies.arm.control.gripper_memory import GripperMemory
 from quackd_mcp.bodies.arm.control.health import Health
 from quackd_mcp.bodies.arm.control.motions import Steps
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS, Pose, ServoFault, Servos, Telemetry
+from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos, Telemetry
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 PERIOD_S = 0.016
-# Between the reads of a job that only watches, because `stop` is not answered until the arm is seen to be still.
+# A job that only reads does so more often, because `stop` is not answered until the arm is seen to be still.
 WATCH_S = 0.008
 IDLE_S = 0.04
 RETRY_S = 0.5
@@ -29,8 +30,8 @@ STOPPED = "stopped"
 
 @dataclass(frozen=True)
 class Snapshot:
-    seen: Telemetry
-    aim: Pose
+    telemetry: Telemetry
+    setpoint: Pose
     """Where the next motion starts."""
     holding: bool
     still: bool
@@ -44,7 +45,7 @@ class Snapshot:
 
     @property
     def position(self) -> Pose:
-        return self.seen.position
+        return self.telemetry.position
 
     @property
     def age_s(self) -> float:
@@ -55,9 +56,9 @@ class Snapshot:
 class ControlJob:
     plan: Callable[[Drive], Steps]
     powered: bool = True
-    """False for one that only watches."""
-    strained: Collection[int] = ()
-    """The joints whose heat or alarm ends it."""
+    """False for a job that only reads the servos."""
+    loaded: Collection[int] = ()
+    """The joints that it puts under load. Heat or an alarm in one of them ends it."""
     parking: bool = False
     overheated: bool = False
     """Set if heat, and nothing else, ended it."""
@@ -80,25 +81,21 @@ class Controller:
         self._drive: Drive | None = None
         self._enabled = self._closing = False
         self._jobs: deque[ControlJob] = deque()
-        self._errands: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="arm", daemon=True)
-
-    @property
-    def started(self) -> bool:
-        return self._thread.ident is not None
 
     @property
     def busy(self) -> bool:
         return bool(self._jobs)
 
     def submit(self, job: ControlJob) -> None:
-        self._rouse(self._jobs, job)
+        self._enqueue(self._jobs, job)
 
-    def errand(self, work: Callable[[], T]) -> Future[T]:
+    def call_soon(self, work: Callable[[], T]) -> Future[T]:
         """Run `work` on the thread, straight after its next attempt to read."""
         future: Future[T] = Future()
-        self._rouse(self._errands, (work, future))
+        self._enqueue(self._calls, (work, future))
         return future
 
     def halt(self, only: ControlJob | None = None) -> None:
@@ -110,27 +107,27 @@ class Controller:
         """Stop any motion, disconnect and end the thread. It blocks for a tick or so."""
         self._closing = True
         self.halt()
-        if self.started:
+        if self._thread.ident:
             self._thread.join(timeout=5)
 
-    def _rouse(self, queue: deque[T], item: T) -> None:
+    def _enqueue(self, queue: deque[T], item: T) -> None:
         if self._closing:
             raise ServoFault("the arm has been closed")
         queue.append(item)
-        if not self.started:
+        if not self._thread.ident:
             self._thread.start()
         self._wake.set()
 
     def _run(self) -> None:
         due = last = perf_counter()
-        while not self._closing or self._jobs or self._errands:
+        while not self._closing or self._jobs or self._calls:
             self._wake.clear()
-            errands = [self._errands.popleft() for _ in range(len(self._errands))]
+            calls = [self._calls.popleft() for _ in range(len(self._calls))]
             job = self._jobs[0] if self._jobs else None
             now = perf_counter()
             self._tick(job, PERIOD_S * bool(job) if self._servos.virtual_time else now - last)
             last = now
-            for work, future in errands:
+            for work, future in calls:
                 try:
                     future.set_result(work())
                 except Exception as error:
@@ -153,58 +150,57 @@ class Controller:
             # After a late tick the goals fall behind the clock rather than jump.
             drive = self._read(min(elapsed_s, 2 * PERIOD_S if job else IDLE_S))
             before = self.snapshot
-            health = (before.health if before else Health()).after(drive.seen)
-            ended, trouble = self._advance(job, drive, health) if job else (False, None)
+            health = (before.health if before else Health()).after(drive.telemetry)
+            ended, failure = self._advance(job, drive, health) if job else (False, None)
             self._publish(drive, health, asked_at)
             for watcher in self.watchers:
                 watcher()
         except Exception as error:
             # The goals already sent are a step from the arm, so it holds by itself.
-            ended, trouble = True, self._fail(error)
+            ended, failure = True, self._fail(error)
         if job and ended:
             self._jobs.popleft()
-            job.ended.set_result(trouble)
+            job.ended.set_result(failure)
 
     def _read(self, dt_s: float) -> Drive:
         if self._drive is None:
             self._servos.open()
             self.gripper.load()
-            self._drive = Drive(
-                self._servos.limits, self._speed, self._servos.read(self.now_s), GraspDetector(self.gripper)
-            )
+            tuning, limits, first = self._servos.model.tuning, self._servos.limits, self._servos.read(self.now_s)
+            self._drive = Drive(tuning, limits, self._speed, first, GraspDetector(self.gripper))
             self._enabled = False
         else:
             self._drive.observe(self._servos.read(self.now_s), dt_s)
         return self._drive
 
     def _advance(self, job: ControlJob, drive: Drive, health: Health) -> tuple[bool, str | None]:
-        ended, trouble = False, None
+        ended, failure = False, None
         try:
             if job.stop:
-                raise Trouble(STOPPED)
+                raise MotionAborted(STOPPED)
             if job.powered and self._powering_up(job, drive, health):
                 return False, None
             job.steps = job.steps or job.plan(drive)
             job.progress = max(job.progress, next(job.steps))
-            if job.powered and not health.objection(drive.seen, [GRIPPER]):
+            if job.powered and not health.refusal(drive.telemetry, [GRIPPER]):
                 drive.tighten()
         except StopIteration:
             ended = True
-        except Trouble as raised:
+        except MotionAborted as raised:
             drive.brake(raised.blocked)
-            ended, trouble = True, str(raised)
+            ended, failure = True, str(raised)
         # To some servos a goal also means torque on, so a limp arm gets none.
-        if job.powered and self._enabled and any(drive.seen.torque):
+        if job.powered and self._enabled and any(drive.telemetry.torque):
             self._servos.write(drive.goal, drive.caps)
-        return ended, trouble
+        return ended, failure
 
     def _powering_up(self, job: ControlJob, drive: Drive, health: Health) -> bool:
-        if objection := health.objection(drive.seen, job.strained, parking=job.parking):
-            job.overheated = not health.objection(drive.seen, job.strained, parking=True)
-            raise Trouble(objection)
-        limp = [name for name, on in zip(JOINTS, drive.seen.torque, strict=True) if not on]
+        if refusal := health.refusal(drive.telemetry, job.loaded, parking=job.parking):
+            job.overheated = not health.refusal(drive.telemetry, job.loaded, parking=True)
+            raise MotionAborted(refusal)
+        limp = [name for name, on in zip(JOINTS, drive.telemetry.torque, strict=True) if not on]
         if limp and job.steps:
-            raise Trouble(f"{', '.join(limp)} has no torque; check the power supply and its cables")
+            raise MotionAborted(f"{', '.join(limp)} has no torque; check the power supply and its cables")
         if self._enabled and not limp:
             return False
         self._servos.enable(drive.goal, drive.caps)
@@ -212,13 +208,13 @@ class Controller:
         return True
 
     def _publish(self, drive: Drive, health: Health, at: float) -> None:
-        warnings = health.warnings(drive.seen)
+        warnings = health.warnings(drive.telemetry)
         for warning in warnings:
             if not self.snapshot or warning not in self.snapshot.warnings:
                 log.warning("arm: %s", warning)
         grip = drive.grip
         self.snapshot = Snapshot(
-            drive.seen, drive.start, grip.held, drive.still(), health, warnings, at, grip.shut, grip.doubt
+            drive.telemetry, drive.start, grip.held, drive.still(), health, warnings, at, grip.shut, grip.doubt
         )
         self.fault = None
 

@@ -8,15 +8,15 @@ from math import inf
 
 from quackd_mcp.bodies.arm.control.gripper_memory import GripperMemory, SavedGrip
 
-# LeRobot sets the gripper's overload alarm at a push of about 4.3.
+# The push that holds a thing. It stays under 4.3, where LeRobot's settings set off the gripper's overload alarm.
 SQUEEZE = 2.5
 # The least push that shows a thing, and the least distance from the empty reading: about 2 mm at the fingertips.
 FELT = SQUEEZE / 2
 # Bare jaws can meet this far before the calibrated end.
 _USUAL_EMPTY = 4.0
-# Below the first push the grip is tightened. Below the second, four encoder ticks, the jaw is at its goal.
+# With less push than _LOOSE the grip is tightened. With less than _SLACK (four encoder ticks) the jaw is at its goal.
 _LOOSE, _SLACK = 2.0, 0.3
-# A push that drops from this figure to slack within this time was a fall.
+# If the push drops from _FALL_FROM to _SLACK within _FALL_S seconds, the thing has fallen out.
 _FALL_FROM, _FALL_S = 0.9, 0.15
 # How long a jaw is given to answer a new goal, and how many in a row it must follow to count as free.
 _ANSWER_S, _FREE_AFTER = 0.15, 2

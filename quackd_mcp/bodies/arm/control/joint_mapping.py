@@ -7,20 +7,23 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JAW_SHUT_DEG, MODEL_TRAVEL, Pose, Ranges
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, Pose, Ranges
 from quackd_mcp.common.store import Store
 
 
 class Profile(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
-    rest: Annotated[Pose, Field(min_length=5, max_length=5)] | None = None
+    rest: Annotated[Pose, Field(min_length=GRIPPER, max_length=GRIPPER)] | None = None
     """Where the five arm joints can go limp without falling."""
-    sign: Annotated[tuple[Literal[1, -1], ...], Field(min_length=5, max_length=5)] = (1,) * 5
-    offset_deg: Annotated[Pose, Field(min_length=5, max_length=5)] = (0.0,) * 5
+    sign: Annotated[tuple[Literal[1, -1], ...], Field(min_length=GRIPPER, max_length=GRIPPER)] = (1, 1, 1, 1, 1)
+    offset_deg: Annotated[Pose, Field(min_length=GRIPPER, max_length=GRIPPER)] = (0.0,) * GRIPPER
     """A model angle is sign * the arm's angle + offset."""
     table_m: float | None = None
     """The table's height in the base frame. None until the arm has been aligned."""
+    arm_model: str = "so101"
+    """The model that it was aligned with."""
 
 
 def profile_store(key: str) -> Store[Profile]:
@@ -29,6 +32,7 @@ def profile_store(key: str) -> Store[Profile]:
 
 @dataclass(frozen=True)
 class JointMapping:
+    model: ArmModel
     limits: Ranges
     """The goals that the servos accept."""
     jaw_span_deg: float
@@ -37,21 +41,25 @@ class JointMapping:
 
     def to_model(self, pose: Pose) -> Pose:
         """Model degrees, the jaw's last, for the first five or all six joints."""
-        return tuple(scale * value + shift for value, (scale, shift) in zip(pose, self._lines, strict=False))
+        return tuple(
+            scale * value + shift for value, (scale, shift) in zip(pose, self._scales_and_offsets, strict=False)
+        )
 
     def from_model(self, angles: Pose) -> Pose:
-        return tuple((angle - shift) / scale for angle, (scale, shift) in zip(angles, self._lines, strict=False))
+        return tuple(
+            (angle - shift) / scale for angle, (scale, shift) in zip(angles, self._scales_and_offsets, strict=False)
+        )
 
     @cached_property
     def travel(self) -> Ranges:
         """What a client may ask for: the servos' limits cut to the model's, rounded inwards to a tenth."""
-        ends = [self.from_model(side[:GRIPPER]) for side in zip(*MODEL_TRAVEL, strict=True)]
-        model = [*(sorted(pair) for pair in zip(*ends, strict=True)), MODEL_TRAVEL[GRIPPER]]
+        ends = [self.from_model(side[:GRIPPER]) for side in zip(*self.model.travel, strict=True)]
+        model = [*(sorted(pair) for pair in zip(*ends, strict=True)), self.model.travel[GRIPPER]]
         return tuple(
             (ceil(round(max(low, own[0]) * 10, 6)) / 10, floor(round(min(high, own[1]) * 10, 6)) / 10)
             for (low, high), own in zip(model, self.limits, strict=True)
         )
 
     @cached_property
-    def _lines(self) -> tuple[tuple[float, float], ...]:
-        return (*zip(self.sign, self.offset_deg, strict=True), (self.jaw_span_deg / 100, JAW_SHUT_DEG))
+    def _scales_and_offsets(self) -> tuple[tuple[float, float], ...]:
+        return (*zip(self.sign, self.offset_deg, strict=True), (self.jaw_span_deg / 100, self.model.jaw_shut_deg))

@@ -12,9 +12,10 @@ from anyio import move_on_after, to_thread
 from pydantic import BaseModel
 
 from quackd_mcp.bodies.arm.control.joint_mapping import JointMapping, Profile, profile_store
-from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, KeepOut, KeepOuts, Repertoire, repertoire_store
-from quackd_mcp.bodies.arm.control.servos import Pose, Servos, clamp
-from quackd_mcp.bodies.arm.perception.calibration import UNCALIBRATED, CameraCalibration, camera_store
+from quackd_mcp.bodies.arm.control.saved_camera import UNCALIBRATED, CameraCalibration, camera_store
+from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, KeepOut, KeepOuts, PoseLibrary, library_store
+from quackd_mcp.bodies.arm.control.servos import Servos
+from quackd_mcp.bodies.arm.models.joints import Pose, clamp_pose
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.store import Store
@@ -24,7 +25,7 @@ T = TypeVar("T")
 
 CHANGED = "the operator has just changed what is saved for this arm; call again to plan with it"
 # How long a reading of the arm waits for the disk. The reply to `stop` includes one.
-_PATIENCE_S = 0.25
+_DISK_TIMEOUT_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,18 @@ class OperatorData:
     """A file that cannot be read counts as empty here, and its error is in `damage`."""
 
     profile: Profile
-    frame: JointMapping
+    mapping: JointMapping
     boxes: tuple[KeepOut, ...]
-    repertoire: Repertoire
+    library: PoseLibrary
     measured: CameraCalibration | None
     damage: Mapping[str, str]
-    """By the names `profile`, `boxes`, `repertoire` and `camera`."""
+    """By the names `profile`, `boxes`, `library` and `camera`."""
 
     @property
     def rest(self) -> Pose | None:
         """The saved rest pose, or as near it as the servos will go."""
         saved = self.profile.rest
-        return saved and tuple(clamp(value, *ends) for value, ends in zip(saved, self.frame.limits, strict=False))
+        return saved and clamp_pose(saved, self.mapping.limits)
 
     def require(self, *parts: str) -> None:
         """Refuse if one of these files is damaged."""
@@ -63,7 +64,7 @@ class OperatorData:
 
     def extends(self, old: "OperatorData") -> bool:
         """Whether a motion that was planned with `old` is still right: at most, new names were saved."""
-        new, was = self.repertoire, old.repertoire
+        new, was = self.library, old.library
         return self is old or (
             (self.profile, self.boxes, self.measured) == (old.profile, old.boxes, old.measured)
             and was.poses.items() <= new.poses.items()
@@ -78,7 +79,7 @@ class OperatorFiles:
         self.robot, self._servos = robot, servos
         self.key = servos.identity or robot
         """What this arm's data is filed under. A real arm's changes when it is calibrated again."""
-        self.profile, self.repertoire = profile_store(self.key), repertoire_store(self.key)
+        self.profile, self.library = profile_store(self.key), library_store(self.key)
         self._camera = camera_store(self.key)
         self._lock = threading.Lock()
         self._stamps: list[object] = []
@@ -98,8 +99,8 @@ class OperatorFiles:
 
     async def try_refresh(self) -> None:
         """For stopping and letting go, which go on with the last version if the disk does not answer."""
-        if monotonic() - self._reading_since < _PATIENCE_S:
-            with move_on_after(_PATIENCE_S):
+        if monotonic() - self._reading_since < _DISK_TIMEOUT_S:
+            with move_on_after(_DISK_TIMEOUT_S):
                 await self.refresh()
 
     @asynccontextmanager
@@ -130,7 +131,7 @@ class OperatorFiles:
         return result
 
     def _reload(self) -> None:
-        stores: list[Store[Any]] = [self.profile, KEEP_OUTS, self.repertoire, self._camera]
+        stores: list[Store[Any]] = [self.profile, KEEP_OUTS, self.library, self._camera]
         with self._lock:
             self._reading_since = monotonic()
             try:
@@ -151,12 +152,15 @@ class OperatorFiles:
                 damage[part] = str(error)
                 return store.model()
 
-        profile = read("profile", self.profile)
+        profile, servos = read("profile", self.profile), self._servos
+        if profile.arm_model != servos.model.name:
+            # Another model's offsets are still the best guess, but not good enough for the narrow table margin.
+            profile.table_m = None
         return OperatorData(
             profile,
-            JointMapping(self._servos.limits, self._servos.jaw_span_deg, profile.sign, profile.offset_deg),
+            JointMapping(servos.model, servos.limits, servos.jaw_span_deg, profile.sign, profile.offset_deg),
             self.binding(read("boxes", KEEP_OUTS)),
-            read("repertoire", self.repertoire),
+            read("library", self.library),
             read("camera", self._camera).measured,
             damage,
         )

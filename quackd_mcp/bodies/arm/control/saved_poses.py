@@ -6,15 +6,13 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from quackd_mcp.bodies.arm.models.geometry import Vector
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import near_miss
+from quackd_mcp.common.geometry import Vector
 from quackd_mcp.common.schema import Closed
 from quackd_mcp.common.store import Store
 from quackd_mcp.common.text import clip
 
-HOME_DEG = (0.0, -30.0, 20.0, 60.0, 0.0)
-"""Model angles that hold the hand well above the table, looking down at the middle of it."""
 MOST_NAMES, MOST_STEPS = 100, 200
 LONGEST_STEP_S = 600
 
@@ -54,7 +52,7 @@ class Step(Closed):
     duration_s: Annotated[float, Field(ge=0, le=LONGEST_STEP_S)] | None = None
 
 
-class Repertoire(BaseModel):
+class PoseLibrary(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     poses: dict[Name, SavedPose] = {}
@@ -87,5 +85,5 @@ class KeepOuts(BaseModel):
 KEEP_OUTS = Store("keep-out", KeepOuts)
 
 
-def repertoire_store(arm_key: str) -> Store[Repertoire]:
-    return Store(f"poses-{arm_key}", Repertoire)
+def library_store(arm_key: str) -> Store[PoseLibrary]:
+    return Store(f"poses-{arm_key}", PoseLibrary)

@@ -1,29 +1,12 @@
-"""The servo seam. Backends differ only below it, and only the controller's thread calls its methods.
-
-Units are LeRobot's: degrees from mid-range for the five arm joints, and 0 (shut) to 100 (open) for the gripper.
-"""
+"""The interface that each backend implements. Only the controller's thread calls its methods."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.joints import JOINTS, Pose
 from quackd_mcp.bodies.seam import Outcome
 from quackd_mcp.common.errors import QuackdError
-
-JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
-GRIPPER = 5
-
-Pose = tuple[float, ...]
-"""One value for each joint, in the order of `JOINTS`."""
-Ranges = tuple[tuple[float, float], ...]
-
-# The maker's joint limits, rounded inwards.
-MODEL_TRAVEL: Ranges = ((-110, 110), (-100, 100), (-96.8, 96.8), (-95, 95), (-157.2, 162.7), (0, 100))
-JAW_SHUT_DEG = -10.0
-"""The model's jaw angle when the gripper reads 0."""
-
-
-def clamp(value: float, low: float, high: float) -> float:
-    return max(low, min(high, value))
 
 
 class ServoFault(QuackdError):
@@ -36,29 +19,32 @@ class Telemetry:
     goal: Pose
     """What each servo was last told to reach, perhaps by another program."""
     torque: tuple[bool, ...]
-    heat_c: tuple[float, ...] = (30.0,) * 6
+    heat_c: tuple[float, ...] = (30.0,) * len(JOINTS)
     load: tuple[float, ...] | None = None
     """Signed percent of full drive."""
     volts: tuple[float, ...] | None = None
-    alarms: tuple[str, ...] = ("",) * 6
+    alarms: tuple[str, ...] = ("",) * len(JOINTS)
     """The alarms that each servo has set, such as "overload"."""
     unfit: str | None = None
     """Why these servos must not be driven now, although they can be read."""
 
 
 class Servos(ABC):
-    """Six position servos. Building them opens nothing and imports nothing slow."""
+    """One position servo for each joint. Building them opens nothing and imports nothing slow."""
 
-    limits: Ranges = MODEL_TRAVEL
-    """The goals that each servo accepts."""
-    inverted: tuple[bool, ...] = (False,) * 6
+    inverted: tuple[bool, ...] = (False,) * len(JOINTS)
     """Each joint's drive_mode in the calibration, which flips LeRobot's -100 to 100 but not its degrees."""
-    jaw_span_deg = 110.0
-    """How far the jaw turns between 0 and 100."""
     identity: str | None = None
     """Tells one physical arm, as calibrated, from another. Safe as a file name."""
     virtual_time = False
     """If so the controller never sleeps, and its clock runs only during a motion."""
+
+    def __init__(self, model: ArmModel) -> None:
+        self.model = model
+        self.limits = model.travel
+        """The goals that each servo accepts."""
+        self.jaw_span_deg = model.jaw_span_deg
+        """How far the jaw turns between 0 and 100."""
 
     def open(self) -> None:  # noqa: B027
         """Connect or load, leaving torque as it is. It is called again after each `ServoFault`."""

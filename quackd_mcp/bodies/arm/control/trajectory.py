@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from math import sqrt
 
-from quackd_mcp.bodies.arm.control.servos import Pose, clamp
+from quackd_mcp.bodies.arm.models.joints import Pose, clamp
 
 RISE_S = 0.2
 

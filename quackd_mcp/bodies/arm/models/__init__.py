@@ -1,1 +1,1 @@
-"""The arm's links and joints."""
+"""The arms as data: an MJCF file and an `ArmModel` for each."""

@@ -17,13 +17,9 @@ FIRST_FLAT_MARKER = 25
 EXAMPLES = f"name a colour ({', '.join(HUES)}) or an ArUco marker (marker 0 to marker {MARKERS - 1})"
 
 
-def words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+|[0-9]+", name.lower())
-
-
 def label_in(name: str) -> str | None:
     """The colour, or `marker N`, that a name such as "the Red cube" or "aruco:7" speaks of."""
-    said = words(name)
+    said = re.findall(r"[a-z]+|[0-9]+", name.lower())
     numbers = [word for word in said if word.isdigit()]
     if {"marker", "aruco", "tag"} & set(said) and len(numbers) == 1:
         return f"marker {int(numbers[0])}" if int(numbers[0]) < MARKERS else None

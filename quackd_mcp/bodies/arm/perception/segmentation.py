@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from quackd_mcp.bodies.arm.perception.labels import HUES
-from quackd_mcp.rendering.drawing import Points
+from quackd_mcp.rendering.camera_model import Points
 
 Mask = NDArray[np.bool_]
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quackd_mcp.bodies.arm.models.geometry import Box, Z, turned
-from quackd_mcp.bodies.arm.perception.camera_model import CameraModel
 from quackd_mcp.bodies.arm.perception.segmentation import Mask, Patch
-from quackd_mcp.rendering.drawing import Points
+from quackd_mcp.common.geometry import Box, upright
+from quackd_mcp.rendering.camera_model import CameraModel, Points
 
 _TURN = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _DIRECTIONS = np.array([np.cos(_TURN), np.sin(_TURN)])
@@ -57,7 +56,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class _Problem:
-    lens: CameraModel
+    camera: CameraModel
     table_m: float
     hidden: Mask
     extent: Points
@@ -70,9 +69,9 @@ class _Problem:
         cos, sin = np.cos(guesses[:, 2:3] / _ARC_M), np.sin(guesses[:, 2:3] / _ARC_M)
         x = guesses[:, :1] + own[..., 0] * cos - own[..., 1] * sin
         y = guesses[:, 1:2] + own[..., 0] * sin + own[..., 1] * cos
-        pixels = self.lens.pixels(np.stack([x, y, own[..., 2] + self.table_m], axis=-1))
+        pixels = self.camera.pixels(np.stack([x, y, own[..., 2] + self.table_m], axis=-1))
         reaches = pixels @ _DIRECTIONS
-        u, v = np.clip(pixels[0, reaches[0].argmax(axis=0)], 0, np.subtract(self.lens.size, 1)).astype(int).T
+        u, v = np.clip(pixels[0, reaches[0].argmax(axis=0)], 0, np.subtract(self.camera.size, 1)).astype(int).T
         return reaches.max(axis=1) - self.extent, self.hidden[v, u]
 
     def solve(self, guess: Points) -> tuple[float, Points, float]:
@@ -94,24 +93,24 @@ def _normal(slopes: Points, damping: float) -> Points:
     return slopes @ slopes.T + damping**2 * np.eye(len(slopes))
 
 
-def fit_box(patch: Patch, lens: CameraModel, table_m: float, hidden: Mask) -> Fit | None:
+def fit_box(patch: Patch, camera: CameraModel, table_m: float, hidden: Mask) -> Fit | None:
     """The simplest shape that fits. None if it is not on the table."""
-    middle = lens.at_height(patch.centre, table_m)
+    middle = camera.at_height(patch.centre, table_m)
     if middle is None:
         return None
     extent = (patch.outline @ _DIRECTIONS).max(axis=0) + 0.5
     width_px = extent.mean() * 2
-    side = width_px / 1.5 * np.linalg.norm(np.subtract(middle, lens.eye)) / np.linalg.norm(lens.matrix[0, :3])
-    x, y, _ = lens.at_height(patch.centre, table_m + side / 2) or middle
+    side = width_px / 1.5 * np.linalg.norm(np.subtract(middle, camera.eye)) / np.linalg.norm(camera.matrix[0, :3])
+    x, y, _ = camera.at_height(patch.centre, table_m + side / 2) or middle
     fits: list[tuple[float, Fit]] = []
     for shape in _SHAPES:
         if fits and min(score for score, _ in fits) * _RIVAL < _NOISE_PX * shape.handicap:
             break
-        problem = _Problem(lens, table_m, hidden, extent, shape)
+        problem = _Problem(camera, table_m, hidden, extent, shape)
         starts = (np.array([x, y, yaw * _ARC_M, *[side] * len(shape.sides)]) for yaw in _STARTS)
         miss_px, found, doubt_m = min(map(problem.solve, starts), key=lambda solved: solved[0])
         a, b, c = (np.abs(found[3:] @ shape.sides) / 2).tolist()
-        box = Box(turned((float(found[0]), float(found[1]), table_m + c), Z, found[2] / _ARC_M), (a, b, c))
+        box = Box(upright((float(found[0]), float(found[1]), table_m + c), found[2] / _ARC_M), (a, b, c))
         fit = Fit(box, shape.corners is _ROUND, miss_px / width_px, doubt_m)
         if 2 * c >= FLAT_M or 2 * max(a, b) >= _LEAST_MARK_M:
             fits.append((max(miss_px, _NOISE_PX) * shape.handicap, fit))

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quackd_mcp.bodies.arm.control.servos import JOINTS, Pose
-from quackd_mcp.bodies.arm.models.geometry import HAND, LINKS, link_frames
-from quackd_mcp.bodies.arm.planning.kinematics import PAN_AXIS, ROLL, pitch_of
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.joints import HAND, JOINTS, ROLL, Pose
+from quackd_mcp.bodies.arm.planning.kinematics import pitch_of
 from quackd_mcp.common.errors import QuackdError
 
-# The end of the fixed finger, in the frame of the hand, as a ball.
-_TIP, _TIP_RADIUS_M = (0.1009, -0.0002, -0.0104), 0.0036
 # The table cannot tell every offset from the others, so they are drawn towards zero. These are the spreads expected of
 # a touch, of the three bending joints' offsets in degrees, and of the table's height.
 _TOUCH_M = 0.0015
@@ -29,23 +27,23 @@ class Alignment:
     """The furthest that any touch lies from the table that was found."""
 
 
-def aligned(ahead: Pose, touches: Sequence[Pose], sign: Sequence[int]) -> Alignment:
+def aligned(model: ArmModel, ahead: Pose, touches: Sequence[Pose], sign: Sequence[int]) -> Alignment:
     """At `ahead` the arm faces forward with its jaw on top. At each touch the fixed fingertip is on the table."""
-    pan, roll = -sign[0] * ahead[0], -math.degrees(LINKS[HAND].skew) - sign[ROLL] * ahead[ROLL]
+    pan, roll = -sign[0] * ahead[0], -math.degrees(model.links[HAND].skew) - sign[ROLL] * ahead[ROLL]
 
     def angles(guess: np.ndarray) -> np.ndarray:
         arm = np.array(touches)[:, : ROLL + 1] * sign + [pan, *guess[:3], roll]
         return np.pad(np.radians(arm), ((0, 0), (0, 1)))
 
     def tips(guess: np.ndarray) -> np.ndarray:
-        return np.array([link_frames(pose)[HAND].point(_TIP) for pose in angles(guess)])
+        return np.array([model.hand_frame(pose).point(model.fingertip) for pose in angles(guess)])
 
     def errors(guess: np.ndarray) -> np.ndarray:
-        heights = tips(guess)[:, 2] - _TIP_RADIUS_M - guess[3]
+        heights = tips(guess)[:, 2] - model.fingertip_radius_m - guess[3]
         return np.concatenate([heights / _TOUCH_M, guess / _SPREADS])
 
     guess = np.zeros(4)
-    reaches = abs(tips(guess)[:, :2] @ [1, 1j] - PAN_AXIS)
+    reaches = abs(tips(guess)[:, :2] @ [1, 1j] - model.pan_axis_x)
     if np.ptp(reaches) < _LEAST_RANGE_M or np.ptp([pitch_of(pose) for pose in angles(guess)]) < _LEAST_TILT:
         raise QuackdError(
             "the touches are too much alike; use near and far spots, with the hand both upright and slanted"

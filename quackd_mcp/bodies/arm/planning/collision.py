@@ -9,21 +9,23 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import combinations, count, product
+from functools import lru_cache, partial
+from itertools import combinations, product
+from typing import Any
 
 import mujoco
 import numpy as np
 
-from quackd_mcp.bodies.arm.backends.sim.model import arm_bodies, box_geom
-from quackd_mcp.bodies.arm.models.geometry import BASE, HAND, LINKS, Angles, Box, between, dot
-from quackd_mcp.bodies.arm.planning.obstacles import HELD, HELD_NEARER_M, TABLE, Hit, Surroundings
+from quackd_mcp.bodies.arm.models.arm_model import Link
+from quackd_mcp.bodies.arm.models.joints import HAND, Angles
+from quackd_mcp.bodies.arm.planning.obstacles import HELD, HELD_NEARER_M, TABLE, Collision, CollisionWorld
+from quackd_mcp.common.geometry import Box, dot, enclosing
 
-# A folded arm has very little room between its own links.
+# The margin between the arm's own links is small, because a folded arm has very little room.
 _SELF_MARGIN_M = 0.001
-# Between two samples that both keep that margin and are this far apart, there can be no contact.
+# The shortest step along a path. Two samples this close that both keep the margin have no contact between them.
 _STRIDE_M = 0.001
-# How much deeper a real arm's overlap may seem to get on its way out of its fold. Five degrees move the hand this far.
+# A folded real arm's links overlap in the model, and may overlap this much more as it unfolds: a zero error of 5 deg.
 _UNFOLDING_M = 0.01
 # A gap that shrinks by less than this has only been rounded differently.
 _SAME_M = 0.0001
@@ -40,9 +42,9 @@ Sample = tuple[float, float]
 class _Part:
     name: str
     link: int
-    outer: int
-    """The geom that encloses all of `geoms`."""
-    geoms: Sequence[int]
+    outer: Any
+    """The `MjsGeom` that encloses all of `geoms`."""
+    geoms: Sequence[Any]
     levers: Sequence[float] = ()
     """The most that any point of it moves for a radian of each joint."""
 
@@ -65,54 +67,49 @@ class _Pair:
         return [lever if joint >= first else 0 for joint, lever in enumerate(self.moving.levers)]
 
 
-def _levers(link: int, boxes: Sequence[Box]) -> list[float]:
+def _levers(links: Sequence[Link], link: int, boxes: Sequence[Box]) -> list[float]:
     corners = [corner for box in boxes for corner in box.corners()]
-    levers = [0.0] * len(LINKS)
-    levers[link] = max(math.sqrt(dot(corner, corner) - dot(corner, LINKS[link].axis) ** 2) for corner in corners)
+    levers = [0.0] * len(links)
+    levers[link] = max(math.sqrt(dot(corner, corner) - dot(corner, links[link].axis) ** 2) for corner in corners)
     radius = max(math.hypot(*corner) for corner in corners)
     for joint in reversed(range(link)):
-        levers[joint] = radius = radius + math.hypot(*LINKS[joint + 1].origin)
+        levers[joint] = radius = radius + math.hypot(*links[joint + 1].origin)
     return levers
 
 
-def _enclosing(boxes: Sequence[Box]) -> Box:
-    x, y, z = zip(*(corner for box in boxes for corner in box.corners()), strict=True)
-    return between((min(x), min(y), min(z)), (max(x), max(y), max(z)))
-
-
 class _Checker:
-    def __init__(self, around: Surroundings) -> None:
-        # MuJoCo numbers geoms body by body, so the parts are made in that order.
-        self._xml = [f'<geom type="plane" size="1 1 1" pos="0 0 {around.table_m}"/>', *[""] * len(LINKS)]
-        self._ids = count(1)
-        table, base = _Part(TABLE, _FIXED, 0, [0]), self._part("the base", _FIXED, BASE)
-        obstacles = [(self._part(each.name, _FIXED, [each.box]), each.margin_m) for each in around.obstacles]
+    def __init__(self, world: CollisionWorld) -> None:
+        self._links = world.model.links
+        # Kept, because the parts' geoms belong to it.
+        self._spec = spec = mujoco.MjSpec.from_string(world.model.mjcf)
+        self._bodies = [*(spec.body(link.name) for link in self._links), spec.body("base")]
+        plane = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(1, 1, 1), pos=(0, 0, world.table_m))
+        table, base = _Part(TABLE, _FIXED, plane, [plane]), self._part("the base", _FIXED, world.model.base)
+        obstacles = [(self._part(each.name, _FIXED, [each.box]), each.margin_m) for each in world.obstacles]
         parts = []
-        for index, link in enumerate(LINKS):
+        for index, link in enumerate(self._links):
             parts.append(self._part(link.name, index, link.boxes))
-            if index == HAND and around.held:
-                parts.append(self._part(HELD, index, [around.held]))
+            if index == HAND and world.held:
+                parts.append(self._part(HELD, index, [world.held]))
 
         self.pairs: list[_Pair] = []
         for part in parts:
             nearer = HELD_NEARER_M if part.name == HELD else 0
             self.pairs += [_Pair(part, obstacle, margin - nearer, True) for obstacle, margin in obstacles]
             if part.link > 0:
-                self.pairs += [_Pair(part, table, around.table_margin_m - nearer), _Pair(part, base, _SELF_MARGIN_M)]
+                self.pairs += [_Pair(part, table, world.table_margin_m - nearer), _Pair(part, base, _SELF_MARGIN_M)]
         # Neighbouring links are built to clear each other over their whole travel, and so are the wrist and the jaw.
         apart = ((near, far) for near, far in combinations(parts, 2) if near.link + 1 < min(far.link, HAND))
         self.pairs += [_Pair(far, near, _SELF_MARGIN_M) for near, far in apart]
         self.levers = np.array([pair.levers for pair in self.pairs]).T
-        self.model = mujoco.MjModel.from_xml_string(
-            '<mujoco><size memory="256K"/><default><geom contype="0" conaffinity="0"/></default>'
-            f"<worldbody>{self._xml[0]}{arm_bodies(self._xml[1:])}</worldbody></mujoco>"
-        )
+        spec.memory = 256 * 1024
+        self.model = spec.compile()
 
     def _part(self, name: str, link: int, boxes: Sequence[Box]) -> _Part:
-        shapes = [_enclosing(boxes), *boxes]
-        self._xml[link + 1] += "".join(box_geom(box, "") for box in shapes)
-        outer, *geoms = (next(self._ids) for _ in shapes)
-        return _Part(name, link, outer, geoms, _levers(link, boxes) if link != _FIXED else ())
+        add = partial(self._bodies[link].add_geom, type=mujoco.mjtGeom.mjGEOM_BOX, contype=0, conaffinity=0)
+        shapes = [enclosing(boxes), *boxes]
+        outer, *geoms = (add(pos=frame.origin, xyaxes=frame.x + frame.y, size=half) for frame, half in shapes)
+        return _Part(name, link, outer, geoms, _levers(self._links, link, boxes) if link != _FIXED else ())
 
 
 _checker = lru_cache(maxsize=8)(_Checker)
@@ -131,14 +128,15 @@ class _Sweep:
 
     def samples(self, pair: _Pair, marks: Sequence[float]) -> Iterator[Sample]:
         model, data, qpos, distance = self._model, self._data, self._data.qpos, mujoco.mj_geomDistance
-        geoms = list(product(pair.moving.geoms, pair.other.geoms))
+        geoms = [(one.id, other.id) for one, other in product(pair.moving.geoms, pair.other.geoms)]
+        outers = pair.moving.outer.id, pair.other.outer.id
         earliest_touch = [0.0] * len(geoms)
         near, closed = pair.margin_m + _NEAR_M, 0.0
         while True:
             leg, part = _place(marks, closed)
             qpos[:] = self._poses[leg] + self._legs[leg] * part
             mujoco.mj_kinematics(model, data)
-            gap = distance(model, data, pair.moving.outer, pair.other.outer, _FAR_M, None)
+            gap = distance(model, data, *outers, _FAR_M, None)
             if gap < near + 3 * _NEAR_M:
                 for index, (one, other) in enumerate(geoms):
                     if earliest_touch[index] - closed < near:
@@ -176,9 +174,9 @@ def _closing_in(samples: Iterable[Sample], margin_m: float, give_m: float) -> It
         yield closed, first < margin_m
 
 
-def crowded(pose: Angles, around: Surroundings) -> bool:
+def in_collision(pose: Angles, world: CollisionWorld) -> bool:
     """Whether anything is inside its margin at this pose."""
-    return any(gap < pair.margin_m for pair, gap in _gaps(pose, _checker(around)))
+    return any(gap < pair.margin_m for pair, gap in _gaps(pose, _checker(world)))
 
 
 def _gaps(pose: Angles, checker: _Checker) -> Iterator[tuple[_Pair, float]]:
@@ -186,15 +184,15 @@ def _gaps(pose: Angles, checker: _Checker) -> Iterator[tuple[_Pair, float]]:
     return ((pair, next(sweep.samples(pair, (0, 0)))[1]) for pair in checker.pairs)
 
 
-def first_hit(path: Sequence[Angles], around: Surroundings, *, proven_end: bool = False) -> Hit | None:
+def first_collision(path: Sequence[Angles], world: CollisionWorld, *, proven_end: bool = False) -> Collision | None:
     """The first thing that straight legs through `path` would come too near.
 
     `proven_end` says that the real arm has stood at the last pose. The way in is then allowed if the way out would be.
     That excuses the table and the arm itself, but never an obstacle, nor what is held, which was not there then.
     """
-    checker = _checker(around)
-    sweep, hits = _Sweep(checker, path), []
-    ends = [] if around.exact else [path[0], path[-1]] if proven_end else [path[0]]
+    checker = _checker(world)
+    sweep, collisions = _Sweep(checker, path), []
+    ends = [] if world.exact else [path[0], path[-1]] if proven_end else [path[0]]
     folded = any(pair.within_the_arm and gap < 0 for end in ends for pair, gap in _gaps(end, checker))
     for pair, marks in zip(checker.pairs, sweep.marks, strict=True):
         if not marks[-1]:
@@ -206,5 +204,5 @@ def first_hit(path: Sequence[Angles], around: Surroundings, *, proven_end: bool 
             faults = iter([fault for fault in faults if fault[0] in backwards])
         if fault := next(faults, None):
             other = pair.other.name if pair.other.link == _FIXED else f"the {pair.other.name}"
-            hits.append(Hit(pair.moving.name, other, pair.margin_m, sweep.along(marks, fault[0]), fault[1]))
-    return min(hits, key=lambda hit: hit.along, default=None)
+            collisions.append(Collision(pair.moving.name, other, pair.margin_m, sweep.along(marks, fault[0]), fault[1]))
+    return min(collisions, key=lambda collision: collision.along, default=None)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from quackd_mcp.bodies.arm.models.geometry import Box
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.common.geometry import Box
 
 TABLE, HELD = "the table", "held object"
 # The least room that the check leaves. The links' boxes are a little larger than the parts, which adds to it.
@@ -19,7 +20,8 @@ class Obstacle:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class CollisionWorld:
+    model: ArmModel
     table_m: float = 0.0
     table_margin_m: float = LEAST_MARGIN_M
     obstacles: tuple[Obstacle, ...] = ()
@@ -30,7 +32,7 @@ class Surroundings:
 
 
 @dataclass(frozen=True)
-class Hit:
+class Collision:
     link: str
     obstacle: str
     margin_m: float

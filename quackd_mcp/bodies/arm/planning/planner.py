@@ -5,20 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
-from quackd_mcp.bodies.arm.control.saved_poses import HOME_DEG
-from quackd_mcp.bodies.arm.models.geometry import Angles, Vector, Z, in_metres, shifted, tool_position
-from quackd_mcp.bodies.arm.planning import collision
-from quackd_mcp.bodies.arm.planning.kinematics import JAW, ROLL, Limits, Reach, bearing_of, pitch_of
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles, Ranges
+from quackd_mcp.bodies.arm.planning.collision import first_collision, in_collision
+from quackd_mcp.bodies.arm.planning.kinematics import InverseKinematics, pitch_of
 from quackd_mcp.bodies.arm.planning.nearest import nearest
-from quackd_mcp.bodies.arm.planning.obstacles import Hit, Surroundings
+from quackd_mcp.bodies.arm.planning.obstacles import Collision, CollisionWorld
 from quackd_mcp.bodies.seam import Refused
+from quackd_mcp.common.geometry import Vector, Z, in_metres, shifted
 from quackd_mcp.common.numbers import wrapped
 
 Path = list[Angles]
 """Poses joined by straight legs, the start first."""
 
-FINGERTIP_M = 0.0085
-"""How far the fingers can stick out beyond the tool point."""
 _LINE_STEP_M, _LINE_STEP_RAD = 0.005, math.radians(5)
 # A joint that turns further than this in one step of a line is flipping to another posture.
 _FLIP_RAD = math.radians(20)
@@ -26,7 +25,7 @@ _PITCH_STEP, _OTHER_PITCH, _MOST_TRIES = math.radians(2), math.radians(11), 8
 _NEAR_ENOUGH_M = 0.001
 _STEP_UP_M = 0.05
 _SEARCH_MM = (5, 10, 15, 20, 30, 45, 60, 80, 110, 150, 200, 280)
-_HALF = math.sqrt(0.5)
+_ROOT_2 = math.sqrt(2)
 _BY_WAY_OF = "go there by way of another place, such as a higher one or home"
 
 
@@ -47,11 +46,19 @@ class Goal:
 
 @dataclass(frozen=True)
 class Planner:
-    limits: Limits
-    around: Surroundings
+    limits: Ranges
+    world: CollisionWorld
 
-    def hit(self, path: Sequence[Angles]) -> Hit | None:
-        return collision.first_hit(path, self.around)
+    @property
+    def model(self) -> ArmModel:
+        return self.world.model
+
+    def solver(self, roll: float, jaw: float, point: Vector | None = None) -> InverseKinematics:
+        """Inverse kinematics for a point of the hand, by default the tool point."""
+        return InverseKinematics(self.model, self.limits, roll, jaw, point or self.model.tool)
+
+    def collision(self, path: Sequence[Angles]) -> Collision | None:
+        return first_collision(path, self.world)
 
     def move_to(self, start: Angles, goal: Goal) -> Path:
         """A clear path to `goal`, or a `Refused` that says where the tool could go instead."""
@@ -59,7 +66,7 @@ class Planner:
         if isinstance(found, list):
             return found
         ends = list(islice(self._ends(start, goal), _MOST_TRIES))
-        if any(not collision.crowded(end, self.around) for end in ends):
+        if any(not in_collision(end, self.world) for end in ends):
             raise Refused(f"{found}. The place itself is clear, so {_BY_WAY_OF}")
         why = found or f"{in_metres(goal.position)} is out of reach"
         if not goal.any_pitch and isinstance(free := self._attempt(start, replace(goal, any_pitch=True)), list):
@@ -71,39 +78,39 @@ class Planner:
 
     def line(self, start: Angles, end: Angles, any_pitch: bool = True) -> Path | None:
         """The tool in a straight line, its pitch changing evenly or, if allowed, as nearly so as it can."""
-        here, pitch, turn = tool_position(start), pitch_of(start), wrapped(pitch_of(end) - pitch_of(start))
-        way, rolled = shifted(tool_position(end), here, -1), end[ROLL] - start[ROLL]
+        here, pitch, turn = self.model.tool_position(start), pitch_of(start), wrapped(pitch_of(end) - pitch_of(start))
+        way, rolled = shifted(self.model.tool_position(end), here, -1), end[ROLL] - start[ROLL]
         steps = math.ceil(max(math.hypot(*way) / _LINE_STEP_M, max(abs(turn), abs(rolled)) / _LINE_STEP_RAD, 1))
         path = [start]
         for part in (step / steps for step in range(1, steps)):
             goal = Goal(shifted(here, way, part), pitch + turn * part, start[ROLL] + rolled * part, any_pitch)
-            pose = next((pose for pose in self._solutions(start, goal) if _follows(pose, path[-1])), None)
+            pose = next((pose for pose in self._solutions(start, goal) if _continuous(pose, path[-1])), None)
             if pose is None:
                 return None
             path.append(pose)
-        return [*path, end] if _follows(end, path[-1]) else None
+        return [*path, end] if _continuous(end, path[-1]) else None
 
     def straight_by(self, start: Angles, way: Vector) -> Path | None:
         """A line that keeps as near to the present pitch as it can. It is not checked for collisions."""
-        goal = Goal(shifted(tool_position(start), way), pitch_of(start), start[ROLL])
+        goal = Goal(shifted(self.model.tool_position(start), way), pitch_of(start), start[ROLL])
         end = next(self._solutions(start, goal), None)
         return self.line(start, end) if end else None
 
-    def route(self, start: Angles, end: Angles) -> Path | Hit:
+    def route(self, start: Angles, end: Angles) -> Path | Collision:
         """Straight there if that is clear, else a clear detour, else what is in the straight way."""
-        if not (direct := self.hit([start, end])):
+        if not (direct := self.collision([start, end])):
             return [start, end]
-        return next((path for path in self.detours(start, end) if not self.hit(path)), direct)
+        return next((path for path in self.detours(start, end) if not self.collision(path)), direct)
 
     def detours(self, start: Angles, end: Angles) -> list[Path]:
         """Stepping up first, turning at the height of home, or both. They are not checked for collisions."""
         up = self.straight_by(start, (0, 0, _STEP_UP_M)) or [start]
-        high = [(pose[0], *map(math.radians, HOME_DEG[1:ROLL]), *pose[ROLL:]) for pose in (start, end)]
+        high = [self.model.raised(start), self.model.raised(end)]
         return [[*up, end], [*up, *high, end], [start, *high, end]]
 
     def _solutions(self, start: Angles, goal: Goal) -> Iterator[Angles]:
-        reach, pitches = Reach(self.limits, goal.roll, start[JAW]), goal.pitches
-        return chain.from_iterable(reach.solutions(goal.position, pitches, back) for back in (False, True))
+        solver, pitches = self.solver(goal.roll, start[GRIPPER]), goal.pitches
+        return chain.from_iterable(solver.solutions(goal.position, pitches, back) for back in (False, True))
 
     def _ends(self, start: Angles, goal: Goal) -> Iterator[Angles]:
         """Poses that reach the goal and differ enough to be worth trying, the preferred first."""
@@ -114,41 +121,41 @@ class Planner:
                 yield end
         # At the very edge of reach, the pitches that work can all lie between two that were tried.
         edge = None if given else self._nearest(start, goal)
-        if edge and math.dist(tool_position(edge), goal.position) <= _NEAR_ENOUGH_M:
+        if edge and math.dist(self.model.tool_position(edge), goal.position) <= _NEAR_ENOUGH_M:
             yield edge
 
     def _attempt(self, start: Angles, goal: Goal) -> Path | str:
         """A path, or what is wrong with the preferred one. That is empty if the goal is out of reach."""
-        trouble = ""
+        failure = ""
         for end in islice(self._ends(start, goal), _MOST_TRIES):
             path = self.line(start, end, goal.any_pitch) if goal.straight else [start, end]
-            hit = self.hit(path) if path else "a straight line there leaves the arm's reach"
-            if path and not hit:
+            collision = self.collision(path) if path else "a straight line there leaves the arm's reach"
+            if path and not collision:
                 return path
-            trouble = trouble or str(hit)
-        return trouble
+            failure = failure or str(collision)
+        return failure
 
     def _nearest(self, start: Angles, goal: Goal) -> Angles | None:
-        floor_m = self.around.table_m + self.around.table_margin_m + FINGERTIP_M
-        reach = Reach(self.limits, goal.roll, start[JAW])
-        return nearest(reach, goal.position, None if goal.any_pitch else goal.pitch, floor_m)
+        floor_m = self.world.table_m + self.world.table_margin_m + self.model.finger_overhang_m
+        solver = self.solver(goal.roll, start[GRIPPER])
+        return nearest(solver, goal.position, None if goal.any_pitch else goal.pitch, floor_m)
 
-    def _standing_places(self, start: Angles, goal: Goal) -> Iterator[Goal]:
+    def _clear_goals(self, start: Angles, goal: Goal) -> Iterator[Goal]:
         """Goals in whole millimetres where the arm is clear of everything, from the nearest outwards."""
         if (edge := self._nearest(start, goal)) is None:
             return
-        seed = tool_position(edge)
-        x, y = math.cos(bearing_of(seed)), math.sin(bearing_of(seed))
-        ways = (Z, (x, y, 0), (-x, -y, 0), (y, -x, 0), (-y, x, 0), (-x * _HALF, -y * _HALF, _HALF))
+        seed = self.model.tool_position(edge)
+        x, y = math.cos(self.model.bearing_of(seed)), math.sin(self.model.bearing_of(seed))
+        ways = (Z, (x, y, 0), (-x, -y, 0), (y, -x, 0), (-y, x, 0), (-x / _ROOT_2, -y / _ROOT_2, 1 / _ROOT_2))
         for place in chain([seed], (shifted(seed, way, mm / 1000) for mm in _SEARCH_MM for way in ways)):
             other = replace(goal, position=(round(place[0], 3), round(place[1], 3), round(place[2], 3)), straight=False)
             end = next(self._ends(start, other) if place == seed else self._solutions(start, other), None)
-            if end and not collision.crowded(end, self.around):
+            if end and not in_collision(end, self.world):
                 yield other
 
     def _advice(self, start: Angles, goal: Goal, lead: str) -> str:
         tried = []
-        for other in islice(self._standing_places(start, goal), 3):
+        for other in islice(self._clear_goals(start, goal), 3):
             if isinstance(self._attempt(start, other), list):
                 return f". {lead} nearest reachable position is {in_metres(other.position)}"
             tried.append(other.position)
@@ -157,5 +164,5 @@ class Planner:
         return ""
 
 
-def _follows(pose: Angles, last: Angles) -> bool:
+def _continuous(pose: Angles, last: Angles) -> bool:
     return max(abs(a - b) for a, b in zip(pose, last, strict=True)) <= _FLIP_RAD

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from unicodedata import normalize
 
-from quackd_mcp.bodies.arm.models.geometry import Box
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import near_miss
+from quackd_mcp.common.geometry import Box
 from quackd_mcp.common.text import clip
 
+SHAPE_WORDS = {"box": ("box", "cube", "block"), "cylinder": ("cylinder", "can"), "pad": ("pad", "mat", "mark")}
 _ANY_THING = {"object", "thing", "item"}
 _FILLER = {"the", "a", "an"}
 
@@ -37,26 +38,26 @@ def _ways_to_call(target: Target) -> set[str]:
     return {*words_of(target.name), *target.words, *(() if target.flat else _ANY_THING)}
 
 
-class Finder:
-    """This one sees nothing, as on an arm with no camera."""
+class ObjectLocator:
+    """Finds things by name. This base class finds none, as on an arm with no camera."""
 
     guide = "Nothing can be found by name on this robot, so give x and y."
     """One sentence for the tools' descriptions."""
 
-    def known(self) -> Sequence[Target] | None:
-        """Everything, exactly and at once, or None if that takes a look."""
+    def known(self) -> Sequence[Target]:
+        """What is known exactly and without looking, as only a simulator can."""
         return ()
 
     async def survey(self) -> Sequence[Target]:
         """Everything that can be seen now. A pick or a place steers round all of it."""
-        return self.known() or ()
+        return self.known()
 
     async def recheck(self, expected: Target) -> Target | None:
         """Where a thing really is that should now be in the hand, or just set down, as `expected`. None if unseen.
 
         It may move an empty hand out of its view.
         """
-        return next((target for target in self.known() or () if target.name == expected.name), None)
+        return next((target for target in self.known() if target.name == expected.name), None)
 
     def choose(self, name: str, seen: Sequence[Target]) -> Target:
         """The one thing that `name` means: its own name, or words that fit nothing else, such as "red block"."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quackd_mcp.bodies.arm.policy.features import ACTION, STATE, check_six_joints, joint_statistics, trained_cameras
+from quackd_mcp.bodies.arm.policy.features import ACTION, STATE, check_joint_count, joint_statistics, trained_cameras
 from quackd_mcp.bodies.arm.policy.weights import watch_loads
 from quackd_mcp.bodies.arm.policy.worker import Actions, PolicyInputs, PolicyObservation, serve
 from quackd_mcp.common.errors import QuackdError
@@ -27,7 +27,7 @@ class Checkpoint:
         torch.set_num_threads(max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) - 1)))
         register_third_party_plugins()
         config = PreTrainedConfig.from_pretrained(where)
-        check_six_joints(config)
+        check_joint_count(config)
         self._policy = load_whole(where, config)
         self._device = torch.device(config.device)
         overrides = {"device_processor": {"device": config.device}}

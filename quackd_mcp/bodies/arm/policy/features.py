@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quackd_mcp.bodies.arm.models.joints import JOINTS
 from quackd_mcp.bodies.arm.policy.units import Statistics
 from quackd_mcp.common.errors import QuackdError
 
@@ -12,10 +13,10 @@ STATE, ACTION = "observation.state", "action"
 _PLACEHOLDER = "observation.images.empty_camera_"
 
 
-def check_six_joints(config: Any) -> None:
+def check_joint_count(config: Any) -> None:
     for what, feature in (("state", config.robot_state_feature), ("action", config.action_feature)):
-        if feature and tuple(feature.shape) != (6,):
-            raise QuackdError(f"its {what} has the shape {tuple(feature.shape)}, and an SO-101 has 6 joints")
+        if feature and tuple(feature.shape) != (len(JOINTS),):
+            raise QuackdError(f"its {what} has the shape {tuple(feature.shape)}, and this arm has {len(JOINTS)} joints")
 
 
 def joint_statistics(steps: list[Any], key: str) -> Statistics:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from anyio import move_on_after, to_thread
 
-from quackd_mcp.bodies.arm.control.arm import Arm, Moved, Progress
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS, Pose
+from quackd_mcp.bodies.arm.control.arm import Arm, MotionResult, Progress
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose
 from quackd_mcp.bodies.arm.policy.process import PolicyProcess
 from quackd_mcp.bodies.arm.policy.units import UnitConversion
 from quackd_mcp.bodies.arm.policy.worker import Actions, PolicyObservation
@@ -20,7 +20,7 @@ FPS = 30
 HELD_S = 1.5
 PATIENCE_S = 2.0
 
-Eyes = Mapping[str, tuple[Camera, tuple[int, int] | None]]
+CameraInputs = Mapping[str, tuple[Camera, tuple[int, int] | None]]
 """For each camera that the policy knows: ours, and the size that it wants."""
 
 
@@ -28,7 +28,7 @@ Eyes = Mapping[str, tuple[Camera, tuple[int, int] | None]]
 class Segment:
     arm: Arm
     policy: PolicyProcess
-    eyes: Eyes
+    cameras: CameraInputs
     conversion: UnitConversion
     now: Callable[[], float]
     progress: Progress
@@ -47,12 +47,12 @@ class Segment:
 
     async def run(self, task: str, seconds: float) -> str | None:
         """Why it ended early, or None. Trouble before the first action is raised, because nothing has moved."""
-        self._start = (await self.arm.look()).position
+        self._start = (await self.arm.read()).position
         self._began, self._seconds = self.now(), seconds
         try:
             while not self._over():
-                if trouble := await self._play(await self._ask(task)):
-                    return trouble
+                if failure := await self._play(await self._ask(task)):
+                    return failure
         except QuackdError as error:
             if not self.actions:
                 raise Refused(str(error)) from None
@@ -72,10 +72,10 @@ class Segment:
         """The arm holds meanwhile, and the time counts."""
         with move_on_after(float("inf") if self.arm.servos.virtual_time else self._left_s()):
             images = {}
-            for name, (camera, size) in self.eyes.items():
+            for name, (camera, size) in self.cameras.items():
                 image = await camera.fresh()
                 images[name] = await to_thread.run_sync(image.resize, size or image.size, abandon_on_cancel=True)
-            position = self.conversion.to_policy((await self.arm.look()).position)
+            position = self.conversion.to_policy((await self.arm.read()).position)
             actions = await self.policy.act(PolicyObservation(task, position, images, first=not self.actions))
             if not actions or any(len(action) != len(JOINTS) for action in actions):
                 raise QuackdError(f"the policy must answer with actions of {len(JOINTS)} numbers")
@@ -88,12 +88,12 @@ class Segment:
         while index < len(actions) and not self._over():
             moved = await self._step(actions[index], max(began + (index + 1) / FPS - self.now(), 0.001))
             self._note(actions[index], moved.after.position, moved.after.holding)
-            if moved.trouble:
-                return moved.trouble
+            if moved.failure:
+                return moved.failure
             index = max(index + 1, int((self.now() - began) * FPS))
         return None
 
-    async def _step(self, action: Pose, seconds: float) -> Moved:
+    async def _step(self, action: Pose, seconds: float) -> MotionResult:
         """Policies graze the table as they grasp, so after a refusal the arm waits a while for one that passes."""
         try:
             moved = await self.arm.step(action, seconds)
@@ -104,14 +104,14 @@ class Segment:
             if not self.actions or self.now() - self._passed_at > PATIENCE_S:
                 raise Refused(f"the policy's action was refused: {refusal}") from None
         try:
-            return await self.arm.step((*(await self.arm.look()).aim[:GRIPPER], action[GRIPPER]), seconds)
+            return await self.arm.step((*(await self.arm.read()).setpoint[:GRIPPER], action[GRIPPER]), seconds)
         except Refused:
             return await self.arm.dwell(seconds)
 
     def _note(self, action: Pose, position: Pose, holding: bool) -> None:
         self.actions += 1
         self.cut += any(
-            not low <= value <= high for value, (low, high) in zip(action, self.arm.frame.travel, strict=True)
+            not low <= value <= high for value, (low, high) in zip(action, self.arm.mapping.travel, strict=True)
         )
         self.travel = max(self.travel, *(abs(now - was) for now, was in zip(position, self._start, strict=True)))
         if not holding:

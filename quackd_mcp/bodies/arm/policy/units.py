@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from math import pi
 
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS, Pose, Servos, clamp
+from quackd_mcp.bodies.arm.control.servos import Servos
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
 from quackd_mcp.common.errors import QuackdError, UsageError
 
 Statistics = Mapping[str, Sequence[float]]

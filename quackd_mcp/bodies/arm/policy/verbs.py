@@ -8,10 +8,11 @@ from pydantic import Field
 
 from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.policy.process import PolicyProcess, checkpoint_command
-from quackd_mcp.bodies.arm.policy.segment import Eyes, Segment
+from quackd_mcp.bodies.arm.policy.segment import CameraInputs, Segment
 from quackd_mcp.bodies.arm.policy.units import UnitConversion, settle_units, stated_units
 from quackd_mcp.bodies.arm.policy.worker import PolicyInputs
-from quackd_mcp.bodies.arm.verbs.joints import reporting
+from quackd_mcp.bodies.arm.verbs.arguments import Words
+from quackd_mcp.bodies.arm.verbs.running import reporting
 from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
 from quackd_mcp.common.errors import QuackdError
@@ -21,7 +22,6 @@ from quackd_mcp.contract.verbs import ARM_MOTION, VerbClass
 
 log = logging.getLogger(__name__)
 
-Words = Annotated[str, Field(min_length=1, max_length=200)]
 # Degrees. Less than this is a servo's own play.
 _MOVED = 2.0
 _SETTLE_S = 0.3
@@ -71,17 +71,17 @@ class PolicyVerbs:
         except QuackdError as error:
             log.warning("%s", error)
 
-    async def _fit(self) -> tuple[Eyes, UnitConversion]:
+    async def _fit(self) -> tuple[CameraInputs, UnitConversion]:
         """Match the policy to this arm's cameras and units, or raise the reason why it must not drive."""
         needs = await self.process.needs()
         units = settle_units(needs.state, needs.action, self._stated)
-        return _eyes(needs, self._cameras), UnitConversion(units, self._arm.servos)
+        return _match_cameras(needs, self._cameras), UnitConversion(units, self._arm.servos)
 
     async def _pick(self, args: PolicyPick, call: Call) -> Outcome:
         ran = await self._segment(args.target, min(args.max_s, call.policy_s), call, until_held=True)
         if not ran.ok:
             return ran
-        held = (await self._arm.look()).holding
+        held = (await self._arm.read()).holding
         verdict = "the gripper is holding something, but cannot tell what" if held else "nothing is held"
         return Outcome(held, f"{verdict}; {ran.summary}", ran.data)
 
@@ -96,13 +96,13 @@ class PolicyVerbs:
     async def _segment(self, task: str, seconds: float, call: Call, until_held: bool) -> Outcome:
         call.progress(0, "loading the policy")
         try:
-            eyes, conversion = await self._fit()
+            cameras, conversion = await self._fit()
         except QuackdError as error:
             raise Refused(str(error)) from None
         progress = reporting(call, "the policy drives")
-        segment = Segment(self._arm, self.process, eyes, conversion, self._now, progress, until_held)
-        trouble = await segment.run(task, seconds)
-        trouble = trouble or (await self._arm.dwell(_SETTLE_S)).trouble
+        segment = Segment(self._arm, self.process, cameras, conversion, self._now, progress, until_held)
+        failure = await segment.run(task, seconds)
+        failure = failure or (await self._arm.dwell(_SETTLE_S)).failure
         ran = f"the policy drove for {segment.took_s:.1f} s, and a joint moved up to {segment.travel:.0f} degrees"
         if not segment.actions:
             ran = f"the policy gave no action within {seconds:.1f} s"
@@ -117,14 +117,14 @@ class PolicyVerbs:
             "actions_refused": segment.refused,
             "travel_deg": round(segment.travel, 1),
         }
-        return Outcome(trouble is None, f"{trouble}; {ran}" if trouble else ran, data)
+        return Outcome(failure is None, f"{failure}; {ran}" if failure else ran, data)
 
 
 def _empty_handed(args: PolicyPick, reading: Reading) -> str | None:
     return "something is held already; place it first" if reading.holding else None
 
 
-def _eyes(needs: PolicyInputs, cameras: Sequence[Camera]) -> Eyes:
+def _match_cameras(needs: PolicyInputs, cameras: Sequence[Camera]) -> CameraInputs:
     """Cameras go by name, because a policy that is shown the wrong view still acts. One for one needs no name."""
     ours = {camera.name: camera for camera in cameras}
     if len(needs.cameras) == len(cameras) == 1:

@@ -1,31 +1,34 @@
 """`locate`: from a name or a pixel to a position on the table."""
 
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
+from anyio import to_thread
 from pydantic import Field, model_validator
 
-from quackd_mcp.bodies.arm.models.geometry import Box, Vector, in_metres, rounded
-from quackd_mcp.bodies.arm.perception.finder import Seen, Unseen
-from quackd_mcp.bodies.arm.perception.mosaic import shown_size
+from quackd_mcp.bodies.arm.backends.sim.camera import SimCamera
+from quackd_mcp.bodies.arm.control.arm import Arm
+from quackd_mcp.bodies.arm.perception.locator import CameraUnavailable, TrackedObject
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import Target
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target
+from quackd_mcp.bodies.arm.verbs.arguments import Words
+from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.seam import Call, Outcome, Refused, Verb
+from quackd_mcp.bodies.webcam.mosaic import shown_size
+from quackd_mcp.common.geometry import by_axis, in_metres
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import VerbClass
 
 if TYPE_CHECKING:
-    from quackd_mcp.bodies.arm.perception.camera_model import CameraModel
-
-Optics = Callable[[], Awaitable[tuple["CameraModel", str]]]
-"""The first camera's lens, and in words where it came from."""
+    from quackd_mcp.rendering.camera_model import CameraModel
 
 _TABLE_M = 1.0
 
 
 class Locate(Args):
-    target: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    target: Words | None = None
     pixel: Annotated[list[float], Field(min_length=2, max_length=2)] | None = Field(
         None, description="[across, down] from the picture's top left."
     )
@@ -37,15 +40,15 @@ class Locate(Args):
         return self
 
 
-def locate_verb(space: PlanningScene, optics: Optics) -> Verb[Locate]:
+def locate_verb(arm: Arm, scene: PlanningScene, locator: ObjectLocator, camera: Camera) -> Verb[Locate]:
     async def locate(args: Locate, call: Call) -> Outcome:
-        now = await space.arm.look()
-        seen = await space.finder.survey()
+        await arm.read()
+        seen = await locator.survey()
         if args.target:
-            return _found(space.finder.choose(args.target, seen))
+            return _found(locator.choose(args.target, seen))
         if args.pixel:
-            return _at_pixel(args.pixel, *await optics(), seen, space.surroundings(now).table_m)
-        if isinstance(seen, Unseen):
+            return _at_pixel(args.pixel, *await _camera_model(arm, camera), seen, scene.table()[0])
+        if isinstance(seen, CameraUnavailable):
             raise seen.why
         listed = (f"{it.name} at {in_metres(it.box.centre)}" if _clear(it) else f"{it.name}, unclear" for it in seen)
         sources = " and ".join(dict.fromkeys(thing.source for thing in seen))
@@ -56,14 +59,22 @@ def locate_verb(space: PlanningScene, optics: Optics) -> Verb[Locate]:
     return Verb("locate", description, Locate, locate, VerbClass.READ, timeout_s=15)
 
 
+async def _camera_model(arm: Arm, camera: Camera) -> tuple["CameraModel", str]:
+    """The camera's model, and in words where it came from."""
+    await to_thread.run_sync(import_module, "quackd_mcp.rendering.camera_model")
+    if isinstance(camera, SimCamera):
+        return camera.view, "the simulator's camera"
+    return arm.saved.camera().for_frames_of(camera.name, (await camera.fresh()).size), "the camera's calibration"
+
+
 def _clear(thing: Target) -> bool:
-    return not isinstance(thing, Seen) or thing.clear
+    return not isinstance(thing, TrackedObject) or thing.clear
 
 
 def _fields(thing: Target) -> dict[str, Any]:
     box = thing.box
-    yaw = (math.degrees(math.atan2(box.frame.x[1], box.frame.x[0])) + 90) % 180 - 90
-    where = {"position": rounded(box.centre), "size": [round(2 * half, 3) for half in box.half], "yaw": round(yaw)}
+    yaw = (math.degrees(box.frame.yaw) + 90) % 180 - 90
+    where = {"position": by_axis(box.centre), "size": [round(2 * half, 3) for half in box.half], "yaw": round(yaw)}
     return {"target": thing.name, **where, "source": thing.source}
 
 
@@ -74,27 +85,19 @@ def _found(thing: Target) -> Outcome:
 
 
 def _at_pixel(
-    pixel: Sequence[float], lens: "CameraModel", source: str, seen: Sequence[Target], table_m: float
+    pixel: Sequence[float], camera: "CameraModel", source: str, seen: Sequence[Target], table_m: float
 ) -> Outcome:
-    width, height = shown_size(lens.size)
+    width, height = shown_size(camera.size)
     if not (0 <= pixel[0] <= width and 0 <= pixel[1] <= height):
         raise Refused(f"that pixel is outside the first camera's picture, which is {width} by {height}")
-    own = [value * lens.size[0] / width for value in pixel]
+    own = [value * camera.size[0] / width for value in pixel]
+    ray = camera.ray(own)
     # Taking a thing's pixel for the table behind it would be out by about the thing's height.
-    things = [thing for thing in seen if _clear(thing) and not thing.flat and _hits(lens.eye, lens.ray(own), thing.box)]
+    things = [thing for thing in seen if _clear(thing) and not thing.flat and thing.box.crossed_by(camera.eye, ray)]
     if things:
-        return _found(min(things, key=lambda thing: math.dist(thing.box.centre, lens.eye)))
-    point = lens.at_height(own, table_m)
+        return _found(min(things, key=lambda thing: math.dist(thing.box.centre, camera.eye)))
+    point = camera.at_height(own, table_m)
     if point is None or max(map(abs, point)) > _TABLE_M:
         raise Refused(f"that pixel shows no part of the table within {_TABLE_M:g} m of the arm")
     summary = f"the table at that pixel is at {in_metres(point)}, from {source}"
-    return Outcome(True, summary, {"position": rounded(point), "source": source})
-
-
-def _hits(eye: Vector, ray: Vector, box: Box) -> bool:
-    inside = box.frame.inverse()
-    slabs = [
-        sorted((side - start) / (step or 1e-12) for side in (-half, half))
-        for start, step, half in zip(inside.point(eye), inside.direction(ray), box.half, strict=True)
-    ]
-    return max(enters for enters, _ in slabs) <= min(leaves for _, leaves in slabs)
+    return Outcome(True, summary, {"position": by_axis(point), "source": source})

@@ -9,26 +9,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from quackd_mcp.bodies.arm.control import motions
+from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.controller import Snapshot
-from quackd_mcp.bodies.arm.control.servos import GRIPPER
-from quackd_mcp.bodies.arm.models.geometry import (
-    HAND,
-    Angles,
-    Box,
-    Vector,
-    Z,
-    in_metres,
-    link_frames,
-    rounded,
-    turned,
-)
-from quackd_mcp.bodies.arm.planning.kinematics import JAW
+from quackd_mcp.bodies.arm.control.motions import JointTarget
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, Angles
 from quackd_mcp.bodies.arm.planning.planning_scene import ALIGN, UNALIGNED_MARGIN_M, PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import Target
-from quackd_mcp.bodies.arm.verbs.joints import OPEN, grip_in_words, planned, reporting
-from quackd_mcp.bodies.arm.verbs.reaching import Metres
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target
+from quackd_mcp.bodies.arm.verbs.arguments import Metres, Words
+from quackd_mcp.bodies.arm.verbs.joints import OPEN
+from quackd_mcp.bodies.arm.verbs.running import grip_in_words, planned, reporting
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
+from quackd_mcp.common.geometry import Box, Vector, by_axis, in_metres, upright
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
 
@@ -37,9 +28,8 @@ if TYPE_CHECKING:
 
 LANDED_WITHIN_M = 0.01
 _SAME_PLACE_M, _IN_HAND_M = 0.01, 0.02
+# How much further the gripper opens where it cannot open fully, in percent, and how long a thing takes to land.
 _AJAR, _LANDING_S = 15, 0.2
-
-Named = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Where(Args):
@@ -57,7 +47,7 @@ class Where(Args):
 
 
 class Pick(Where):
-    target: Named = "object"
+    target: Words = "object"
     z: Metres | None = Field(None, description="The height of its centre. By default it stands on the table.")
     size: Annotated[float, Field(gt=0, le=1)] = Field(0.03, description="At x, y it is taken for a cube this wide.")
     yaw: Annotated[float, Field(ge=-180, le=180)] | None = Field(None, description="How it is turned, in degrees.")
@@ -65,7 +55,7 @@ class Pick(Where):
 
 
 class Place(Where):
-    target: Named | None = Field(None, description="What to set it on.")
+    target: Words | None = Field(None, description="What to set it on.")
     z: Metres | None = Field(None, description="The height of its centre. By default it rests on whatever is there.")
 
     @property
@@ -76,28 +66,27 @@ class Place(Where):
         return [GRIP] if self.here else [GRIP, ARM_MOTION]
 
 
-class _Short(Exception):
+class _Interrupted(Exception):
     """The arm has moved, and the rest cannot be done."""
 
 
 @dataclass(frozen=True)
-class _Errand:
+class _GraspTask:
     plan: "GraspPlan"
     thing: Target
     onto: Target | None = None
 
 
 def _over(box: Box, x: float, y: float) -> bool:
-    own = box.frame.inverse().point((x, y, box.centre[2]))
-    return abs(own[0]) <= box.half[0] and abs(own[1]) <= box.half[1]
+    return box.padded((0, 0, math.inf)).contains((x, y, box.centre[2]))
 
 
 class PickAndPlace:
-    def __init__(self, space: PlanningScene) -> None:
-        self._space, self._arm = space, space.arm
+    def __init__(self, arm: Arm, scene: PlanningScene, locator: ObjectLocator) -> None:
+        self._arm, self._scene, self._locator = arm, scene, locator
 
     def verbs(self) -> list[Verb[Any]]:
-        guide, timeout_s = self._space.finder.guide, 20 + 2400 / self._arm.speed
+        guide, timeout_s = self._locator.guide, 20 + 2400 / self._arm.speed
         pick = f"Pick a thing up from above and lift it 5 cm, by its name or at x, y. {guide}"
         place = (
             "Let go of what is held: here, or set down on a target or at x, y, after which the hand rises clear, "
@@ -117,101 +106,101 @@ class PickAndPlace:
             ),
         ]
 
-    async def plan_pick(self, args: Pick) -> _Errand:
-        return await self._space.plan(partial(self._plan_pick, args, await self._space.finder.survey()))
+    async def plan_pick(self, args: Pick) -> _GraspTask:
+        return await self._scene.plan(self._arm, partial(self._plan_pick, args, await self._locator.survey()))
 
-    async def plan_place(self, args: Place) -> _Errand | motions.Target:
+    async def plan_place(self, args: Place) -> _GraspTask | JointTarget:
         """For letting go where it is, only the jaw's target."""
         if args.here:
-            return await self._space.plan(self._opening)
-        return await self._space.plan(partial(self._plan_place, args, await self._space.finder.survey()))
+            return await self._scene.plan(self._arm, self._opening)
+        return await self._scene.plan(self._arm, partial(self._plan_place, args, await self._locator.survey()))
 
-    async def pick(self, args: Pick, errand: _Errand, call: Call) -> Outcome:
-        name = errand.thing.name
-        self._space.grasping = replace(errand.thing, box=errand.plan.thing)
+    async def pick(self, args: Pick, task: _GraspTask, call: Call) -> Outcome:
+        name = task.thing.name
+        self._scene.grasping = replace(task.thing, box=task.plan.thing)
         try:
-            now = await self._carry_out(errand.plan, call, picking=True)
-        except _Short as short:
-            self._space.forget_held()
-            return Outcome(False, f"did not pick up {name}: {short}")
+            now = await self._carry_out(task.plan, call, picking=True)
+        except _Interrupted as why:
+            self._scene.forget_held()
+            return Outcome(False, f"did not pick up {name}: {why}")
         finally:
-            self._space.grasping = None
-        hand = link_frames(self._space.angles(now.position))[HAND]
-        lifted = replace(errand.thing, box=errand.plan.thing.seen_from(hand))
-        found = await self._space.finder.recheck(lifted)
+            self._scene.grasping = None
+        hand = self._arm.model.hand_frame(self._scene.angles(now.position))
+        lifted = replace(task.thing, box=task.plan.thing.seen_from(hand))
+        found = await self._locator.recheck(lifted)
         if found and math.dist(found.box.centre, lifted.box.centre) > _IN_HAND_M:
-            self._space.forget_held()
+            self._scene.forget_held()
             return Outcome(False, f"the gripper holds something, but {name} is at {in_metres(found.box.centre)}")
         if not found and now.grip_doubt:
-            self._space.forget_held()
+            self._scene.forget_held()
             return Outcome(False, f"cannot tell whether {name} was picked up: {now.grip_doubt}")
-        was, source = errand.thing.box.centre, errand.thing.source
+        was, source = task.thing.box.centre, task.thing.source
         summary = f"picked up {name} at {in_metres(was)}, from {source}; the gripper still holds it after lifting"
-        return Outcome(True, summary, {"target": name, "position": rounded(was), "source": source})
+        return Outcome(True, summary, {"target": name, "position": by_axis(was), "source": source})
 
-    async def place(self, args: Place, errand: _Errand | motions.Target, call: Call) -> Outcome:
-        if not isinstance(errand, _Errand):
-            moved = await self._arm.follow([errand], 0, reporting(call, "letting go"))
-            return Outcome(moved.ok, moved.trouble or f"let go; {grip_in_words(moved)}")
-        name, meant = errand.thing.name, errand.plan.thing.centre
+    async def place(self, args: Place, task: _GraspTask | JointTarget, call: Call) -> Outcome:
+        if not isinstance(task, _GraspTask):
+            moved = await self._arm.follow([task], 0, reporting(call, "letting go"))
+            return Outcome(moved.ok, moved.failure or f"let go; {grip_in_words(moved)}")
+        name, meant = task.thing.name, task.plan.thing.centre
         try:
-            await self._carry_out(errand.plan, call, picking=False)
-        except _Short as short:
-            return Outcome(False, f"did not finish setting {name} down: {short}")
+            await self._carry_out(task.plan, call, picking=False)
+        except _Interrupted as why:
+            return Outcome(False, f"did not finish setting {name} down: {why}")
         await self._arm.dwell(_LANDING_S)
-        on = f"on {errand.onto.name} " if errand.onto else ""
-        found = await self._space.finder.recheck(replace(errand.thing, box=errand.plan.thing))
+        on = f"on {task.onto.name} " if task.onto else ""
+        found = await self._locator.recheck(replace(task.thing, box=task.plan.thing))
         if found is None:
             summary = (
                 f"let go of {name} {on}at {in_metres(meant)}. The gripper is empty; nothing saw where it came to rest"
             )
-            return Outcome(True, summary, {"position": rounded(meant), "seen": False})
+            return Outcome(True, summary, {"position": by_axis(meant), "seen": False})
         # Let go at a height that was asked for, it is meant to fall.
         lies, axes = found.box.centre, 3 if args.z is None else 2
         miss_m = math.dist(lies[:axes], meant[:axes])
-        data = {"position": rounded(lies), "seen": True, "source": found.source, "miss_m": round(miss_m, 4)}
+        data = {"position": by_axis(lies), "seen": True, "source": found.source, "miss_m": round(miss_m, 4)}
         where = f"{in_metres(lies)}, {miss_m * 1000:.0f} mm from the aim, going by {found.source}"
         if miss_m > LANDED_WITHIN_M:
             return Outcome(False, f"let go of {name}, but it came to rest at {where}", data)
         return Outcome(True, f"set {name} down {on}at {where}", data)
 
-    def _opening(self, now: Snapshot) -> motions.Target:
+    def _opening(self, now: Snapshot) -> JointTarget:
         """Wide open or, where there is no room for that, enough to let go."""
         with suppress(Refused):
-            self._space.check([OPEN], now)
+            self._scene.check([OPEN], now)
             return OPEN
         ajar = (*OPEN[:GRIPPER], min(100, now.position[GRIPPER] + _AJAR))
-        self._space.check([ajar], now)
+        self._scene.check([ajar], now)
         return ajar
 
-    def _plan_pick(self, args: Pick, seen: Sequence[Target], now: Snapshot) -> _Errand:
+    def _plan_pick(self, args: Pick, seen: Sequence[Target], now: Snapshot) -> _GraspTask:
         from quackd_mcp.bodies.arm.planning.grasps import plan_pick
 
         if now.holding:
             raise Refused("the gripper is holding something already; place it first")
-        planner = self._space.planner(now)
+        planner = self._scene.planner(now)
         if args.x is None or args.y is None:
-            thing = self._space.finder.choose(args.target, seen)
+            thing = self._locator.choose(args.target, seen)
         else:
-            thing = _thing_at(args.x, args.y, args, seen, planner.around.table_m)
+            thing = _thing_at(args.x, args.y, args, seen, planner.world.table_m)
         try:
             if thing.flat:
                 raise Refused("it is a flat mark on the table")
             if above := next((t for t in seen if _rests_on(t, thing)), None):
                 raise Refused(f"{above.name} is on top of it")
-            plan = plan_pick(planner, self._space.start(now), thing, [t for t in seen if t is not thing])
+            plan = plan_pick(planner, self._scene.start(now), thing, [t for t in seen if t is not thing])
         except Refused as why:
-            raise self._refusal(f"cannot pick up {thing.name}: {why}", now) from None
-        return self._fit_to_move(_Errand(plan, thing), now)
+            raise self._refusal(f"cannot pick up {thing.name}: {why}") from None
+        return self._fit_to_move(_GraspTask(plan, thing), now)
 
-    def _plan_place(self, args: Place, seen: Sequence[Target], now: Snapshot) -> _Errand:
+    def _plan_place(self, args: Place, seen: Sequence[Target], now: Snapshot) -> _GraspTask:
         from quackd_mcp.bodies.arm.planning.grasps import plan_place
 
-        if (held := self._space.held(now)) is None:
+        if (held := self._scene.held(now)) is None:
             raise Refused("nothing is held any more")
-        planner, others = self._space.planner(now), [t for t in seen if t.name != held.name]
+        planner, others = self._scene.planner(now), [t for t in seen if t.name != held.name]
         if args.x is None or args.y is None:
-            named = self._space.finder.choose(args.target or "", seen)
+            named = self._locator.choose(args.target or "", seen)
             if named.name == held.name:
                 raise Refused(f"{held.name} is what the gripper holds; name what to set it on")
             x, y, _ = named.box.centre
@@ -219,31 +208,31 @@ class PickAndPlace:
             x, y = args.x, args.y
         onto = max((t for t in others if _over(t.box, x, y)), key=lambda t: t.box.top, default=None)
         solid = onto.box if onto and not onto.flat else None
-        surface_m = solid.top if solid else planner.around.table_m
+        surface_m = solid.top if solid else planner.world.table_m
         spot = x, y, surface_m if args.z is None else max(surface_m, args.z - held.box.half[2])
         try:
-            plan = plan_place(planner, self._space.start(now), held.box, spot, solid, others)
+            plan = plan_place(planner, self._scene.start(now), held.box, spot, solid, others)
         except Refused as why:
-            raise self._refusal(f"cannot set {held.name} down there: {why}", now) from None
-        return self._fit_to_move(_Errand(plan, held, onto), now)
+            raise self._refusal(f"cannot set {held.name} down there: {why}") from None
+        return self._fit_to_move(_GraspTask(plan, held, onto), now)
 
-    def _refusal(self, why: str, now: Snapshot) -> Refused:
-        unaligned = self._space.surroundings(now).table_margin_m == UNALIGNED_MARGIN_M
+    def _refusal(self, why: str) -> Refused:
+        unaligned = self._scene.table()[1] == UNALIGNED_MARGIN_M
         return Refused(f"{why}; {ALIGN}" if unaligned else why)
 
-    def _fit_to_move(self, errand: _Errand, now: Snapshot) -> _Errand:
+    def _fit_to_move(self, task: _GraspTask, now: Snapshot) -> _GraspTask:
         """Heat and alarms refuse it now, rather than half way."""
-        path = [*errand.plan.descent, (*errand.plan.descent[-1][:JAW], errand.plan.jaw)]
-        self._arm.allowed([self._space.pose(pose) for pose in path], now)
-        return errand
+        path = [*task.plan.descent, (*task.plan.descent[-1][:GRIPPER], task.plan.jaw)]
+        self._arm.allowed([self._scene.pose(pose) for pose in path], now)
+        return task
 
     async def _carry_out(self, plan: "GraspPlan", call: Call, picking: bool) -> Snapshot:
         # While something is held the jaw is left out of the targets, so that it keeps its squeeze.
-        def targets(path: Sequence[Angles], with_jaw: bool) -> list[Sequence[float | None]]:
-            return [self._space.pose(pose if with_jaw else pose[:JAW]) for pose in path[1:]]
+        def targets(path: Sequence[Angles], with_jaw: bool) -> list[JointTarget]:
+            return [self._scene.pose(pose if with_jaw else pose[:GRIPPER]) for pose in path[1:]]
 
-        jaw = (*OPEN[:GRIPPER], self._space.pose((*plan.descent[-1][:JAW], plan.jaw))[GRIPPER])
-        stages: list[tuple[str, list[Sequence[float | None]], bool]] = [
+        jaw = (*OPEN[:GRIPPER], self._scene.pose((*plan.descent[-1][:GRIPPER], plan.jaw))[GRIPPER])
+        stages: list[tuple[str, list[JointTarget], bool]] = [
             ("approaching", targets(plan.approach, picking), not picking),
             ("coming down", targets(plan.descent, False), not picking),
             ("gripping" if picking else "letting go", [jaw], picking),
@@ -259,12 +248,14 @@ class PickAndPlace:
             except Refused as refusal:
                 if not index:
                     raise
-                raise _Short(f"before {doing}, {refusal}") from None
-            if moved.trouble:
-                raise _Short(f"while {doing}, {moved.trouble}")
+                raise _Interrupted(f"before {doing}, {refusal}") from None
+            if moved.failure:
+                raise _Interrupted(f"while {doing}, {moved.failure}")
             if moved.after.holding != holding:
-                raise _Short(grip_in_words(moved) if stage == [jaw] or not holding else f"it slipped out while {doing}")
-            self._space.held(moved.after)
+                raise _Interrupted(
+                    grip_in_words(moved) if stage == [jaw] or not holding else f"it slipped out while {doing}"
+                )
+            self._scene.held(moved.after)
         return moved.after
 
 
@@ -288,5 +279,5 @@ def _thing_at(x: float, y: float, args: Pick, seen: Sequence[Target], table_m: f
         return min(there, key=lambda t: -t.box.top if args.z is None else abs(t.box.centre[2] - args.z))
     half = args.size / 2
     centre: Vector = x, y, table_m + half if args.z is None else args.z
-    box = Box(turned(centre, Z, math.radians(args.yaw or 0)), (half, half, half))
+    box = Box(upright(centre, math.radians(args.yaw or 0)), (half, half, half))
     return Target("the object", box, "the position given")

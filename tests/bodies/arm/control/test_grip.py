@@ -8,9 +8,10 @@ import pytest
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
-from quackd_mcp.bodies.arm.backends.sim.scene import Item
+from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
-from quackd_mcp.bodies.arm.commands.gripper_calibration import gripper_commands
+from quackd_mcp.bodies.arm.commands.servos import servo_commands
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.store import Store
 from tests.support.arm import flags, limp, on_the_bus, rigged
@@ -30,7 +31,7 @@ async def rig(tmp_path):
 @asynccontextmanager
 async def restarted(rig):
     await rig.arm.close()
-    async with rigged(RealServos(str(rig.bus.path), rig.bus.calibration)) as later:
+    async with rigged(RealServos(SO101, str(rig.bus.path), rig.bus.calibration)) as later:
         later.bus, rig.bus.arm = rig.bus, later.arm
         later.arm._controller.now_s = rig.arm.now_s
         yield later
@@ -53,11 +54,11 @@ async def shut_on(rig, reading):
 
 
 async def calibrate(rig):
-    return await gripper_commands(rig.arm)["calibrate-gripper"].run({})
+    return await servo_commands(rig.arm, rig.parking, True)["calibrate-gripper"].run({})
 
 
 async def test_a_thin_rod_is_picked_and_placed():
-    async with simulated([Item(name="rod", size=(0.12, 0.01, 0.01)).at(0.22, -0.08, 0)]) as arm:
+    async with simulated([SceneEntry(name="rod", size=(0.12, 0.01, 0.01)).at(0.22, -0.08, 0)]) as arm:
         await arm.must("pick", target="rod")
         assert arm.where("rod")[2] > 0.04
         await arm.must("place", x=0.22, y=0.05)
@@ -77,7 +78,7 @@ async def test_a_thin_thing_is_never_learnt_as_empty_and_shutting_on_nothing_end
 
 async def test_a_pick_that_may_have_shut_on_nothing_is_no_success(rig):
     jaw_stops_at(rig, 3)
-    async with bench(RealServos(str(rig.bus.path), rig.bus.calibration)) as arm:
+    async with bench(RealServos(SO101, str(rig.bus.path), rig.bus.calibration)) as arm:
         rig.bus.arm = arm.body.arm
         picked = await arm("pick", x=0.22, y=0)
         assert not picked.ok and "cannot tell" in picked.summary and arm.body.arm.snapshot.holding
@@ -101,12 +102,12 @@ async def test_the_operator_calibrates_the_gripper_from_the_command_line(tmp_pat
         bus.servos[5].obstacles = (bus.calibration.ticks(5, 3), inf)
         done = quackd("arm", "calibrate-gripper", "--robot", "lerobot:real", *flags(bus))
         assert "the empty gripper shuts to 3.0" in done.stdout, done.stderr
-        async with rigged(RealServos(str(bus.path), bus.calibration)) as later:
+        async with rigged(RealServos(SO101, str(bus.path), bus.calibration)) as later:
             assert (await later.read()).holding is False
 
 
 async def test_a_thing_that_gives_is_still_held_and_never_parked_round(rig):
-    await rig.care.set_rest({})
+    await rig.parking.set_rest()
     await shut_on(rig, 30)
     sent = len(rig.goals)
     assert (await then(rig, 28.5)).holding
@@ -117,10 +118,10 @@ async def test_a_thing_that_gives_is_still_held_and_never_parked_round(rig):
         async with restarted(later) as last:
             moved = await last.move(shoulder_pan=10)
             assert moved.after.holding and not moved.after.grip_doubt
-            assert moved.after.seen.goal[5] == pytest.approx(23.5, abs=0.1)
-            await last.care.finish()
+            assert moved.after.telemetry.goal[5] == pytest.approx(23.5, abs=0.1)
+            await last.parking.finish()
             with pytest.raises(Refused, match="holding"):
-                await last.care.park({})
+                await last.parking.park()
             assert not limp(rig.bus)
 
 
@@ -155,7 +156,7 @@ async def test_a_move_finds_out_that_a_thing_which_could_not_be_felt_has_gone(ri
 
 
 async def test_the_file_is_touched_only_by_its_worker_and_a_damaged_one_stops_nothing(rig, monkeypatch, home, caplog):
-    (path := home / "store" / f"gripper-{rig.arm.key}.json").parent.mkdir(parents=True, exist_ok=True)
+    (path := home / "store" / f"gripper-{rig.arm.files.key}.json").parent.mkdir(parents=True, exist_ok=True)
     path.write_text("{")
     threads, read = set(), Store.read
 
@@ -166,6 +167,6 @@ async def test_the_file_is_touched_only_by_its_worker_and_a_damaged_one_stops_no
 
     monkeypatch.setattr(Store, "read", noted)
     assert not (await shut_on(rig, 0)).holding and (await shut_on(rig, 3)).holding
-    assert (await rig.care.release({"supported": True})).ok
+    assert (await rig.parking.release(supported=True)).ok
     await rig.arm.close()
     assert threads == {"gripper memory_0"} and path.read_text() == "{" and "damaged" in caplog.text

@@ -13,7 +13,8 @@ from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.bodies.arm.backends.virtual.bus import example_calibration
 from quackd_mcp.bodies.arm.control.joint_mapping import profile_store
-from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, KeepOut, SavedPose, Step, repertoire_store
+from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, KeepOut, SavedPose, Step, library_store
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.planning import collision, grasps
 from quackd_mcp.common.store import Store
 from tests.support.arm import PacedBus
@@ -31,7 +32,7 @@ def pan(degrees):
 
 
 def save_motion(*steps):
-    with repertoire_store(KEY).update() as kept:
+    with library_store(KEY).update() as kept:
         kept.motions["wave"] = [Step(joints=pan(degrees), duration_s=seconds) for degrees, seconds in steps]
 
 
@@ -47,12 +48,12 @@ def pans(arm):
     [
         (KEEP_OUTS, "keep-out", BOX),
         (profile_store(KEY), "set-rest", {}),
-        (repertoire_store(KEY), "save-pose", {"name": "here"}),
+        (library_store(KEY), "save-pose", {"name": "here"}),
     ],
 )
 async def test_stop_is_answered_while_a_command_waits_for_a_lock(store, command, arguments):
     store.path.parent.mkdir(parents=True)
-    async with bench(MockServos(), MOCK) as arm, anyio.create_task_group() as group:
+    async with bench(MockServos(SO101), MOCK) as arm, anyio.create_task_group() as group:
         with FileLock(store.path.with_name(f".{store.path.name}.lock")):
             group.start_soon(arm.body.commands[command].run, arguments)
             await anyio.wait_all_tasks_blocked()
@@ -64,7 +65,7 @@ async def test_stop_is_answered_while_a_command_waits_for_a_lock(store, command,
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs a named pipe")
 async def test_stop_and_release_are_answered_while_a_read_of_the_disk_hangs():
-    async with bench(MockServos(), MOCK) as arm:
+    async with bench(MockServos(SO101), MOCK) as arm:
         KEEP_OUTS.path.parent.mkdir(parents=True, exist_ok=True)
         os.mkfifo(KEEP_OUTS.path)
         try:
@@ -104,15 +105,15 @@ async def test_no_file_is_read_and_no_path_is_checked_on_the_loop_and_a_pick_is_
 async def test_what_is_held_is_checked_on_the_way_into_a_pose_that_was_taught_without_it(tmp_path):
     scene = tmp_path / "scene.yaml"
     scene.write_text("objects: [{name: post, size: [0.025, 0.025, 0.07], position: [0.22, 0], yaw: 0}]")
-    async with simulated(load_scene(scene, None)) as arm:
+    async with simulated(load_scene(SO101, scene, None)) as arm:
         await arm.must("move_to", x=0.2, y=0.12, z=0.015)
         low = arm.body.arm.snapshot.position[:5]
-    with repertoire_store("lerobot-mujoco").update() as kept:
+    with library_store("lerobot-mujoco").update() as kept:
         kept.poses["low"], kept.motions["dip"] = SavedPose(joints=low, proven=True), [Step(joints=low)]
     with profile_store("lerobot-mujoco").update() as profile:
         profile.rest = low
 
-    async with simulated(load_scene(scene, None)) as arm:
+    async with simulated(load_scene(SO101, scene, None)) as arm:
         await arm.must("pick", target="post")
         lifted = arm.where("post")
         for verb, arguments in (
@@ -126,8 +127,8 @@ async def test_what_is_held_is_checked_on_the_way_into_a_pose_that_was_taught_wi
 
 async def test_an_alignment_from_another_process_binds_whole(tmp_path):
     with PacedBus(tmp_path / "port", example_calibration(), (0, -10, 20, 70, 0, 40)) as bus:
-        async with bench(RealServos(str(bus.path), bus.calibration), "lerobot:real") as arm:
-            bus.arm, store = arm.body.arm, profile_store(arm.body.arm.key)
+        async with bench(RealServos(SO101, str(bus.path), bus.calibration), "lerobot:real") as arm:
+            bus.arm, store = arm.body.arm, profile_store(arm.body.arm.files.key)
             before = (await arm.must("report_state")).state
             with store.update() as profile:
                 profile.sign, profile.offset_deg, profile.table_m = (-1, 1, 1, 1, 1), (0, 4, 0, 0, 10), 0
@@ -140,18 +141,18 @@ async def test_an_alignment_from_another_process_binds_whole(tmp_path):
 
 async def test_a_replaced_removed_or_new_name_binds_a_running_server():
     save_motion((10, 0))
-    with repertoire_store(KEY).update() as kept:
+    with library_store(KEY).update() as kept:
         kept.poses["up"] = SavedPose(joints=pan(10), proven=False)
-    async with bench(MockServos(), MOCK) as arm:
+    async with bench(MockServos(SO101), MOCK) as arm:
         save_motion((20, 0))
-        with repertoire_store(KEY).update() as kept:
+        with library_store(KEY).update() as kept:
             kept.poses = {"up": SavedPose(joints=pan(30), proven=False)}
         with profile_store(KEY).update() as profile:
             profile.rest = pan(40)
         assert (await arm.must("perform", motion="wave")).state.joints["shoulder_pan"] == 20
         assert (await arm.must("go_to_pose", pose="up")).state.joints["shoulder_pan"] == 30
         assert (await arm.must("go_to_pose", pose="rest")).state.joints["shoulder_pan"] == 40
-        repertoire_store(KEY).path.unlink()
+        library_store(KEY).path.unlink()
         assert "no pose is called 'up'" in (await arm("go_to_pose", pose="up")).summary
         assert "no saved motion is called 'wave'" in (await arm("perform", motion="wave")).summary
 
@@ -164,11 +165,11 @@ async def test_a_change_during_a_motion_ends_it_at_the_next_step_unless_it_is_on
     def change():
         if not done and arm.body.arm.snapshot.position[0] > 15:
             done.append(True)
-            with KEEP_OUTS.update() as boxes, repertoire_store(KEY).update() as kept:
+            with KEEP_OUTS.update() as boxes, library_store(KEY).update() as kept:
                 boxes.boxes = [KeepOut(name="far", low=(1, 1, 1), high=(2, 2, 2), robot=KEY, arm=KEY)] * binds
                 kept.poses["new"] = SavedPose(joints=pan(0), proven=False)
 
-    async with bench(MockServos(), MOCK) as arm:
+    async with bench(MockServos(SO101), MOCK) as arm:
         arm.body.arm.on_tick(change)
         result = await arm("perform", motion="wave")
     assert (result.ok, result.state.joints["shoulder_pan"]) == ((False, 20) if binds else (True, 30))
@@ -181,9 +182,9 @@ async def test_a_change_during_a_motion_ends_it_at_the_next_step_unless_it_is_on
 async def test_damaged_safety_data_refuses_motion_until_it_is_mended(home, name, moves):
     (home / "store").mkdir(parents=True)
     (path := home / "store" / f"{name}.json").write_text('{"version": 1, "data": {"Boxes": []}}')
-    async with bench(MockServos(), MOCK) as arm:
+    async with bench(MockServos(SO101), MOCK) as arm:
         result = await arm("move_joints", positions={"shoulder_pan": 10})
-        assert result.ok == arm.body.arm.driven == moves
+        assert result.ok == bool(arm.body.arm.motions) == moves
         assert "Boxes: unknown key" in (result.state.warnings[0] if moves else result.summary)
         await arm.must("stop")
         path.unlink()
@@ -194,14 +195,14 @@ async def test_damaged_safety_data_refuses_motion_until_it_is_mended(home, name,
 async def test_a_minute_long_motion_continues_unless_something_came_between(between):
     steps = [(10 * n, 12) for n in range(6)]
     save_motion(*steps)
-    async with bench(servos := MockServos(), MOCK) as arm:
+    async with bench(servos := MockServos(SO101), MOCK) as arm:
         paused = await arm("perform", motion="wave")
         assert not paused.ok and "to continue from step 5" in paused.summary and arm.body.now() < 45
         if between == "a call":
             await arm.must("move_joints", positions={"wrist_roll": 1})
         elif between == "a hand":
             await arm.body.arm.on_thread(lambda: servos.write((*pan(50), 100), ()))
-            await arm.body.arm.look(afresh=True)
+            await arm.body.arm.read(afresh=True)
         elif between == "a new motion":
             save_motion(*steps[:5])
         seen = pans(arm)
@@ -218,6 +219,6 @@ async def test_a_minute_long_motion_continues_unless_something_came_between(betw
 
 async def test_a_step_that_no_call_could_finish_is_refused_before_any_motion():
     save_motion((10, 0), (20, 60))
-    async with bench(MockServos(), MOCK) as arm:
+    async with bench(MockServos(SO101), MOCK) as arm:
         refused = await arm("perform", motion="wave")
-        assert "step 2 of wave takes 60 s" in refused.summary and not arm.body.arm.driven
+        assert "step 2 of wave takes 60 s" in refused.summary and not arm.body.arm.motions

@@ -3,31 +3,31 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quackd_mcp.bodies.arm.control.servos import MODEL_TRAVEL
-from quackd_mcp.bodies.arm.models.geometry import TOOL, Box, Frame, between, link_boxes, tool_position
-from quackd_mcp.bodies.arm.planning.collision import crowded, first_hit
-from quackd_mcp.bodies.arm.planning.obstacles import Obstacle, Surroundings
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.planning.collision import first_collision, in_collision
+from quackd_mcp.bodies.arm.planning.obstacles import CollisionWorld, Obstacle
+from quackd_mcp.common.geometry import Box, Frame, between
 from tests.benchmarks.bench_collision import judged
 from tests.support.commands import needs_samples
 
-BARE = Surroundings()
-UNALIGNED = Surroundings(table_margin_m=0.03, exact=False)
+BARE = CollisionWorld(SO101)
+UNALIGNED = CollisionWorld(SO101, table_margin_m=0.03, exact=False)
 ZERO = (0, 0, 0, 0, 0, 0)
 REST = (0, -90, 90, 0, 0, 100)
 # As real arms lie: past the model's limits, and to the model a little inside the table and themselves.
 FOLDS = [(0, -103, 92, 75, 0, 0), (2, -104, 97, 70, 3, -8), (0, -100, 96, 50, -90, 0), (-5, -99, 91, 78, -50, 0)]
 FIRST_MOVES = [ZERO, (0, -30, -20, -20, 0, 0), (0, -45, 45, 0, 0, 90), (0, -60, 60, 30, 90, 0), (40, 30, -60, 0, 0, 0)]
 
-poses = st.tuples(*(st.floats(low, high) for low, high in MODEL_TRAVEL))
+poses = st.tuples(*(st.floats(low, high) for low, high in SO101.travel))
 
 
 def hit(*path, around=BARE, **options):
-    found = first_hit(np.radians(path), around, **options)
+    found = first_collision(np.radians(path), around, **options)
     return found and (found.link, found.obstacle)
 
 
 def speck(at):
-    return Surroundings(obstacles=(Obstacle("a speck", between(at, tuple(np.add(at, 0.0002)))),))
+    return CollisionWorld(SO101, obstacles=(Obstacle("a speck", between(at, tuple(np.add(at, 0.0002)))),))
 
 
 @needs_samples
@@ -49,17 +49,17 @@ def test_the_link_and_the_obstacle_are_named():
 @given(poses, poses, st.floats(0.05, 0.95))
 def test_nothing_is_too_small_to_be_found_anywhere_along_a_path(start, end, part):
     start, end = np.radians([start, end])
-    around = speck(tool_position(start + (end - start) * part))
-    assert crowded(start, around) or first_hit([start, end], around)
+    around = speck(SO101.tool_position(start + (end - start) * part))
+    assert in_collision(start, around) or first_collision([start, end], around)
 
 
 @settings(max_examples=60)
 @given(poses, poses)
 def test_an_accepted_move_never_takes_a_link_below_the_table(start, end):
     start, end = np.radians([start, end])
-    if not crowded(start, BARE) and not first_hit([start, end], BARE):
+    if not in_collision(start, BARE) and not first_collision([start, end], BARE):
         for pose in np.linspace(start, end, 25):
-            assert min(box.bottom for boxes in list(link_boxes(pose).values())[1:] for box in boxes) > 0
+            assert min(box.bottom for box in SO101.boxes(pose)[len(SO101.base) :]) > 0
 
 
 def test_every_leg_of_a_path_is_checked():
@@ -68,22 +68,27 @@ def test_every_leg_of_a_path_is_checked():
 
 
 def test_what_is_held_is_checked_against_the_table_the_arm_and_obstacles():
-    rod = Surroundings(held=Box(Frame((TOOL[0] + 0.05, 0, 0)), (0.06, 0.005, 0.005)))
+    rod = CollisionWorld(SO101, held=Box(Frame((SO101.tool[0] + 0.05, 0, 0)), (0.06, 0.005, 0.005)))
     assert hit(ZERO, (0, 0, 0, 90, 0, 0)) is None
     assert hit(ZERO, (0, 0, 0, 90, 0, 0), around=rod) == ("held object", "the table")
     swing, beyond = [(30, 0, 0, 0, 0, 0), (-30, 0, 0, 0, 0, 0)], speck((0.46, 0, 0.234))
     assert hit(*swing, around=beyond) is None
-    assert hit(*swing, around=Surroundings(obstacles=beyond.obstacles, held=rod.held)) == ("held object", "a speck")
-    bar = Surroundings(held=Box(Frame((TOOL[0], 0, -0.1)), (0.005, 0.005, 0.1)))
+    assert hit(*swing, around=CollisionWorld(SO101, obstacles=beyond.obstacles, held=rod.held)) == (
+        "held object",
+        "a speck",
+    )
+    bar = CollisionWorld(SO101, held=Box(Frame((SO101.tool[0], 0, -0.1)), (0.005, 0.005, 0.1)))
     assert hit((0, 0, -20, 0, 0, 0), (0, 0, -20, 95, 0, 0), around=bar) == ("held object", "the shoulder")
 
 
 def test_a_pair_inside_its_margin_blocks_only_a_move_that_brings_it_closer():
     low = (0, 34, 0, 0, 0, 0)
-    assert crowded(np.radians(low), UNALIGNED)
+    assert in_collision(np.radians(low), UNALIGNED)
     assert hit(low, ZERO, around=UNALIGNED) is None
     assert hit(low, (40, *low[1:]), around=UNALIGNED) is None
-    assert "already within 30 mm of the table" in str(first_hit(np.radians([low, (0, 34.5, 0, 0, 0, 0)]), UNALIGNED))
+    assert "already within 30 mm of the table" in str(
+        first_collision(np.radians([low, (0, 34.5, 0, 0, 0, 0)]), UNALIGNED)
+    )
     assert hit(low, ZERO, low, around=UNALIGNED) == ("gripper", "the table")
 
 
@@ -99,6 +104,6 @@ def test_ordinary_moves_leave_the_rest_pose_and_a_real_fold_and_only_a_proven_fo
 def test_a_fold_excuses_neither_pressing_further_in_nor_an_obstacle_nor_a_dip_on_the_way():
     fold = FOLDS[0]
     assert hit(fold, (0, -103, 94, 75, 0, 0), around=UNALIGNED)
-    boxed = Surroundings(0, 0.03, speck(tool_position(np.radians(fold))).obstacles, exact=False)
+    boxed = CollisionWorld(SO101, 0, 0.03, speck(SO101.tool_position(np.radians(fold))).obstacles, exact=False)
     assert hit(ZERO, fold, around=boxed, proven_end=True)[1] == "a speck"
     assert hit(ZERO, (0, 34, 0, 0, 0, 0), ZERO, fold, around=UNALIGNED, proven_end=True)[1] == "the table"

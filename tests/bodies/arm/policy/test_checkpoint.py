@@ -73,7 +73,7 @@ async def test_a_policy_for_another_robot_is_refused_by_its_shape(tmp_path):
         await clear_to_move(client)
         refused = await once_loaded(client, "manipulate", instruction="fold")
         assert refused["gate"] == "precondition"
-        assert "an SO-101 has 6 joints" in refused["summary"]
+        assert "this arm has 6 joints" in refused["summary"]
 
 
 def first_action(folder):

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from quackd_mcp.bodies.arm.backends.real.calibration import Calibration
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
-from quackd_mcp.bodies.arm.control.servos import JOINTS
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.models.joints import JOINTS
 from quackd_mcp.bodies.arm.policy.features import joint_statistics, trained_cameras
 from quackd_mcp.bodies.arm.policy.units import UnitConversion, Units, settle_units, stated_units
 from quackd_mcp.bodies.arm.policy.weights import watch_loads
@@ -147,7 +148,7 @@ def test_a_saved_policy_keeps_its_units_when_its_path_becomes_absolute():
 def test_conversion_agrees_with_lerobots_arithmetic_on_ticks(low, high, drive_mode, ticks):
     motor = {"drive_mode": drive_mode, "homing_offset": 0, "range_min": low, "range_max": high}
     calibration = Calibration.model_validate({name: motor | {"id": id} for id, name in enumerate(JOINTS, 1)})
-    conversion = UnitConversion(Units.NORMALIZED, RealServos("never opened", calibration))
+    conversion = UnitConversion(Units.NORMALIZED, RealServos(SO101, "never opened", calibration))
     bounded = min(high, max(low, ticks))
     expected = ((bounded - low) / (high - low) * 200 - 100) * (-1 if drive_mode else 1)
     seen = conversion.to_policy((calibration.value(0, ticks),) * 5 + (30,))

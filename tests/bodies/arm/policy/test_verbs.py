@@ -7,8 +7,9 @@ import pytest
 
 from quackd_mcp.bodies import extras
 from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
-from quackd_mcp.bodies.arm.backends.sim.servos import START, SimServos
+from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.body import ArmBody
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.policy import process, verbs
 from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.common.errors import UsageError
@@ -34,10 +35,10 @@ Run it.
 @pytest.fixture
 def driven(monkeypatch):
     @asynccontextmanager
-    async def start(*cameras, pose=START, yes=True, policy="scripted?units=degrees"):
+    async def start(*cameras, pose=SO101.folded, yes=True, policy="scripted?units=degrees"):
         command = [sys.executable, str(ROOT / "tests/support/scripted_policy.py"), *cameras]
         monkeypatch.setattr(verbs, "checkpoint_command", lambda given: command)
-        servos = SimServos(load_scene(None, None), pose)
+        servos = SimServos(SO101, load_scene(SO101, None, None), pose)
         servos.virtual_time = True
         body = ArmBody(Setup("lerobot:mujoco", "sim", RobotOptions(policy=policy)), servos)
         executor = Executor(ServerState(body, yes=yes))
@@ -145,7 +146,7 @@ async def test_a_policy_needs_a_persons_yes_and_the_cameras_that_it_was_trained_
 async def test_a_policy_moves_nothing_until_its_units_are_known_and_is_then_converted(driven):
     async with driven(pose=(0, 0, 0, 0, 0, 50), policy="scripted") as call:
         refused = await call("manipulate", instruction={0: 50})
-        assert (refused.gate, call.body.arm.driven) == ("precondition", False)
+        assert (refused.gate, call.body.arm.motions) == ("precondition", 0)
         assert "?units=normalized" in refused.summary
     async with driven(pose=(0, 0, 0, 0, 70, 50), policy="scripted?units=normalized") as call:
         await call("pick", target={0: 50}, max_s=3)

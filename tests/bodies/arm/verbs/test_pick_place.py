@@ -3,8 +3,9 @@ import math
 import pytest
 
 from quackd_mcp.bodies.arm.backends.mock import MockServos
-from quackd_mcp.bodies.arm.backends.sim.scene import Item, lay_out
-from quackd_mcp.bodies.arm.planning.targets import Finder
+from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry, lay_out
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
 from tests.benchmarks.bench_manipulation import pick_and_place, stack
 from tests.support.commands import call, clear_to_move, on_asyncio, stdio_client
 from tests.support.sim import bench, simulated
@@ -13,7 +14,7 @@ pytestmark = on_asyncio
 
 
 def scene(**items):
-    return lay_out([Item(name=name, **given) for name, given in items.items()], 0, "a test")
+    return lay_out(SO101, [SceneEntry(name=name, **given) for name, given in items.items()], 0, "a test")
 
 
 def at(arm, when, action):
@@ -80,7 +81,7 @@ async def test_what_cannot_be_done_is_refused_with_the_reason_before_anything_mo
             refused = await arm("pick", target=target)
             assert refused.gate == "precondition" and why in refused.summary
         assert "nothing is held" in (await arm("place", target="mat")).summary
-        assert not arm.body.arm.driven
+        assert not arm.body.arm.motions
 
         await arm.must("pick", x=0.205, y=0.005)
         for verb, arguments, why in [
@@ -104,7 +105,7 @@ async def test_a_stack_is_taken_apart_only_from_the_top():
 
 
 async def test_a_pick_on_nothing_fails_on_the_mock_too():
-    async with bench(MockServos(), "lerobot:mock") as arm:
+    async with bench(MockServos(SO101), "lerobot:mock") as arm:
         assert "give x and y" in (await arm("pick", target="cube")).summary
         missed = await arm("pick", x=0.2, y=0)
         assert missed.gate == "failed" and "shut on nothing" in missed.summary
@@ -131,7 +132,9 @@ async def test_a_cube_that_falls_off_what_it_was_set_on_is_a_failure():
 
 
 async def test_with_no_eyes_a_position_is_enough_and_the_result_says_what_was_not_seen():
-    async with simulated(scene(cube={"position": (0.2, -0.1), "yaw": 20}), finder=Finder()) as arm:
+    async with simulated(
+        scene(cube={"position": (0.2, -0.1), "yaw": 20}), make_locator=lambda *_: ObjectLocator()
+    ) as arm:
         await arm.must("pick", x=0.203, y=-0.102, yaw=20)
         placed = await arm.must("place", x=0.2, y=0.1)
         assert placed.data["seen"] is False and "nothing saw where it came to rest" in placed.summary

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quackd_mcp.bodies.arm.backends.mock import MockServos
-from quackd_mcp.bodies.arm.control.servos import MODEL_TRAVEL
-from quackd_mcp.bodies.arm.models.geometry import tool_position
-from quackd_mcp.bodies.arm.planning.kinematics import Reach, pitch_of
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.planning.kinematics import InverseKinematics, pitch_of
 from quackd_mcp.bodies.seam import Refused
 from tests.support.commands import on_asyncio
 from tests.support.sim import bench
@@ -17,7 +16,7 @@ from tests.support.sim import bench
 
 @pytest.fixture
 async def arm():
-    async with bench(MockServos(), "lerobot:mock") as arm:
+    async with bench(MockServos(SO101), "lerobot:mock") as arm:
         yield arm
 
 
@@ -26,18 +25,18 @@ def tool(result):
 
 
 def track(arm):
-    places, space = [], arm.body.space
-    space.arm.on_tick(lambda: places.append(tool_position(space.angles(space.arm.snapshot.position))))
+    places, scene = [], arm.body.scene
+    arm.body.arm.on_tick(lambda: places.append(SO101.tool_position(scene.angles(arm.body.arm.snapshot.position))))
     return places
 
 
-@given(st.tuples(*(st.floats(low + 0.01, high - 0.01) for low, high in MODEL_TRAVEL)))
+@given(st.tuples(*(st.floats(low + 0.01, high - 0.01) for low, high in SO101.travel)))
 def test_inverse_kinematics_finds_every_pose_again(degrees):
     pose = np.radians(degrees)
-    reach, place = Reach(np.radians(MODEL_TRAVEL), *pose[4:]), tool_position(pose)
+    reach, place = InverseKinematics(SO101, np.radians(SO101.travel), *pose[4:], SO101.tool), SO101.tool_position(pose)
     found = [each for back in (False, True) for each in reach.solutions(place, [pitch_of(pose)], back)]
     assert any(np.allclose(each, pose, atol=1e-4) for each in found)
-    assert all(math.dist(tool_position(each), place) < 1e-7 for each in found)
+    assert all(math.dist(SO101.tool_position(each), place) < 1e-7 for each in found)
 
 
 async def test_move_to_reaches_a_position_with_the_pitch_and_roll_asked_for(arm):
@@ -71,7 +70,7 @@ async def test_only_a_straight_move_keeps_to_the_line(arm, straight, within_m):
 )
 async def test_an_unreachable_target_is_refused_with_a_near_one_that_works(arm, goal, at_most_m):
     refused = await arm("move_to", **goal)
-    assert refused.gate == "precondition" and not arm.body.arm.driven
+    assert refused.gate == "precondition" and not arm.body.arm.motions
     instead = tuple(
         map(float, re.search(r"nearest reachable position is x=(.+), y=(.+), z=(.+)", refused.summary).groups())
     )
@@ -116,4 +115,4 @@ async def test_a_damaged_store_of_keep_out_boxes_stops_all_motion(arm, home):
     (home / "store").mkdir(parents=True, exist_ok=True)
     (home / "store" / "keep-out.json").write_text("{")
     refused = await arm("move_joints", positions={"shoulder_pan": 10})
-    assert "keep-out.json is damaged" in refused.summary and not arm.body.arm.driven
+    assert "keep-out.json is damaged" in refused.summary and not arm.body.arm.motions

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from quackd_mcp.bodies.arm.backends.real.registers import HOMING_OFFSET, MAX_POSITION, MIN_POSITION, TURN
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS, Ranges
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Ranges
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.files import read_text
 from quackd_mcp.common.schema import Closed, Invalid, explain

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.bus import Replies
 from quackd_mcp.bodies.arm.backends.real.calibration import DEG_PER_TICK, RECALIBRATE, Calibration
-from quackd_mcp.bodies.arm.control.servos import JOINTS
+from quackd_mcp.bodies.arm.models.joints import JOINTS
 
 SET_UP = "LeRobot's motor set-up, `lerobot-setup-motors --robot.type=so101_follower --robot.port=PORT`"
 # Apart from wrist_roll, the joint that turns furthest is shoulder_pan, at about 240 degrees.
 _MOST_SWEEP_DEG = 300
 
 
-def absentees(replies: Replies, ids: Sequence[int], first_contact: bool) -> str | None:
+def missing_servos(replies: Replies, ids: Sequence[int], first_contact: bool) -> str | None:
     missing = {servo: f"{name} (ID {servo})" for name, servo in zip(JOINTS, ids, strict=True)}
     missing = {servo: name for servo, name in missing.items() if servo not in replies.memories}
     if not missing:
@@ -63,7 +63,7 @@ def bad_volts(name: str, stored: bytes, live: bytes) -> str | None:
     return f"{name} is on {volts:.1f} V, outside its limits of {low:.1f} to {high:.1f} V; {cure}"
 
 
-def off_the_dial(name: str, stored: bytes, live: bytes) -> str | None:
+def out_of_turn(name: str, stored: bytes, live: bytes) -> str | None:
     ticks = reg.POSITION.of(live)
     if 0 <= ticks < reg.TURN:
         return None

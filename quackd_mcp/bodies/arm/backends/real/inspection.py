@@ -8,8 +8,9 @@ from quackd_mcp.bodies.arm.backends.real import diagnosis
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.bus import Bus
 from quackd_mcp.bodies.arm.backends.real.calibration import Calibration
+from quackd_mcp.bodies.arm.backends.real.chain import LEROBOT_IDS
 from quackd_mcp.bodies.arm.control.health import HOT_C
-from quackd_mcp.bodies.arm.control.servos import JOINTS
+from quackd_mcp.bodies.arm.models.joints import JOINTS
 from quackd_mcp.bodies.seam import Outcome
 from quackd_mcp.common.errors import UsageError
 
@@ -25,9 +26,9 @@ def survey_port(address: str, given: str | None) -> Outcome:
 
 def survey(bus: Bus, calibration: Calibration | None, *known: str) -> Outcome:
     """Its data has `servos` (a row each), `problems` that would stop a motion, and `notes`."""
-    ids = calibration.ids if calibration else [1, 2, 3, 4, 5, 6]
+    ids = calibration.ids if calibration else LEROBOT_IDS
     replies = bus.read(0, reg.ALARMS.end, ids, linger=True)
-    problems = [*known, diagnosis.absentees(replies, ids, first_contact=True)]
+    problems = [*known, diagnosis.missing_servos(replies, ids, first_contact=True)]
     problems += diagnosis.bad_ranges(calibration) if calibration else ()
     rows, notes = [], []
     for joint, (name, servo) in enumerate(zip(JOINTS, ids, strict=True)):
@@ -35,7 +36,7 @@ def survey(bus: Bus, calibration: Calibration | None, *known: str) -> Outcome:
             alarms = reg.alarm_names(reg.ALARMS.of(memory) | replies.alarms[servo])
             rows.append({"joint": name, "id": servo, **_row(joint, memory, calibration), "alarms": alarms})
             problems += [*diagnosis.bad_settings(name, memory), diagnosis.bad_volts(name, memory, memory)]
-            problems += [diagnosis.off_the_dial(name, memory, memory), alarms and f"{name} has its {alarms} alarm set"]
+            problems += [diagnosis.out_of_turn(name, memory, memory), alarms and f"{name} has its {alarms} alarm set"]
             if reg.HEAT.of(memory) >= HOT_C:
                 problems.append(f"{name} is hot; let it cool")
     if len(versions := sorted({row["firmware"] for row in rows})) > 1:

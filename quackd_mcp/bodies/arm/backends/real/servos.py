@@ -1,41 +1,40 @@
 """The servo seam on a real bus."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 from quackd_mcp.bodies.arm.backends.real import diagnosis
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.bus import Bus, Replies
-from quackd_mcp.bodies.arm.backends.real.calibration import DEG_PER_TICK, Calibration, Motor, load, locate
+from quackd_mcp.bodies.arm.backends.real.calibration import DEG_PER_TICK, Calibration, load, locate
+from quackd_mcp.bodies.arm.backends.real.chain import ServoChain
 from quackd_mcp.bodies.arm.backends.real.inspection import survey
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS, Pose, ServoFault, Servos, Telemetry, clamp
-from quackd_mcp.bodies.seam import Outcome, Setup
+from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos, Telemetry
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.catalogue import arm_model
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
+from quackd_mcp.bodies.seam import Outcome
+from quackd_mcp.common.options import RobotOptions
 
 log = logging.getLogger(__name__)
 
 # LeRobot's settings. Goals are already ramped, and half torque keeps the gripper from burning out.
 _ACCELERATION = 254
 _TORQUE_CAPS = (1000,) * GRIPPER + (500,)
-_TRIES = 3
 NO_ADDRESS = "lerobot:real cannot move or be read without --address, its serial port; `quackd arm find` lists them"
 
 
-def _took(register: reg.Register, memory: bytes, value: int, motor: Motor) -> bool:
-    """A servo may store a goal cut to its limits, and a cap rounded down, though not to 0."""
-    stored = register.of(memory)
-    if register is reg.GOAL:
-        return stored in (value, clamp(value, motor.range_min, motor.range_max))
-    return stored == value or 0 < stored < value
-
-
 class RealServos(Servos):
-    def __init__(self, address: str, calibration: Calibration) -> None:
+    def __init__(self, model: ArmModel, address: str, calibration: Calibration) -> None:
+        super().__init__(model)
         self.limits = calibration.limits
         self.inverted = tuple(bool(motor.drive_mode) for motor in calibration.motors)
         self.jaw_span_deg = abs(calibration.scale(GRIPPER)[1]) * 100 * DEG_PER_TICK
+        # The prefix is the same for every model, so that changing --arm-model loses no saved pose, box or halt.
         self.identity = f"so101-{calibration.digest}"
         self._bus, self._calibration, self._ids = Bus(address), calibration, calibration.ids
+        self._chain = ServoChain(self._bus, self._ids)
         self._stored: list[bytes] = []
         self._trusted: dict[int, int] = {}
         self._volts_were_bad = True
@@ -75,19 +74,19 @@ class RealServos(Servos):
     def enable(self, goal: Pose, speed: Pose) -> None:
         """Each step is read back before the next, since a lost one would let the arm jump to an old goal."""
         self._capped = True
-        self._set(reg.SPEED_CAP, self._caps(speed))
+        self._chain.set(reg.SPEED_CAP, self._caps(speed))
         # Not read back: it is no safeguard, and a servo may cut it to a ceiling of its own.
         self._bus.write(reg.ACCELERATION, dict.fromkeys(self._ids, reg.ACCELERATION.pack(_ACCELERATION)))
         own = [reg.MAX_TORQUE.of(stored) for stored in self._stored]
-        self._set(reg.TORQUE_CAP, [min(pair) for pair in zip(own, _TORQUE_CAPS, strict=True)])
-        self._set(reg.GOAL, self._goals(goal))
-        self._set(reg.TORQUE, [1] * 6)
+        self._chain.set(reg.TORQUE_CAP, [min(pair) for pair in zip(own, _TORQUE_CAPS, strict=True)])
+        goals, motors = self._goals(goal), self._calibration.motors
+        # A servo may store a goal cut to its limits.
+        stored = [clamp(ticks, motor.range_min, motor.range_max) for ticks, motor in zip(goals, motors, strict=True)]
+        self._chain.set(reg.GOAL, goals, stored)
+        self._chain.set(reg.TORQUE, [1] * len(JOINTS))
 
     def release(self) -> None:
-        try:
-            self._set(reg.TORQUE, [0] * 6)
-        finally:
-            self._clear_caps()
+        self._chain.release()
 
     def reachable(self) -> bool:
         try:
@@ -101,51 +100,14 @@ class RealServos(Servos):
     def close(self) -> None:
         if self._capped:
             with suppress(ServoFault):
-                self._clear_caps()
+                self._chain.clear_caps()
         self._bus.close()
-
-    def _clear_caps(self) -> None:
-        """Give each limp servo its power-up caps. LeRobot writes neither register, and would run under ours.
-
-        A servo with torque keeps them. No goal is sent, since that can switch torque on, and torque off goes last.
-        """
-        for tries_left in range(_TRIES, -1, -1):
-            memories = self._bus.read(reg.MAX_TORQUE.address, reg.TORQUE_CAP.end, self._ids).memories
-            capped = {
-                servo: reg.SPEED_CAP.pack(0) + reg.TORQUE_CAP.pack(reg.MAX_TORQUE.of(memory))
-                for servo, memory in memories.items()
-                if not reg.TORQUE.of(memory)
-                and (reg.SPEED_CAP.of(memory) or reg.TORQUE_CAP.of(memory) != reg.MAX_TORQUE.of(memory))
-            }
-            if not capped:
-                return
-            if tries_left:
-                self._bus.write(reg.SPEED_CAP, capped)
-                self._bus.write(reg.TORQUE, dict.fromkeys(capped, reg.TORQUE.pack(0)))
-        names = ", ".join(name for name, servo in zip(JOINTS, self._ids, strict=True) if servo in capped)
-        log.warning("arm: %s kept a speed or torque cap; cycle the arm's power before using LeRobot", names)
 
     def _read(self, start: int, end: int, *, linger: bool = False) -> Replies:
         replies = self._bus.read(start, end, self._ids, linger=linger)
-        if fault := diagnosis.absentees(replies, self._ids, first_contact=not self._stored):
+        if fault := diagnosis.missing_servos(replies, self._ids, first_contact=not self._stored):
             raise ServoFault(fault)
         return replies
-
-    def _set(self, register: reg.Register, values: Sequence[int]) -> None:
-        for _ in range(_TRIES):
-            self._bus.write(register, {i: register.pack(value) for i, value in zip(self._ids, values, strict=True)})
-            replies = self._bus.read(register.address, register.end, self._ids)
-            deaf = [
-                name
-                for name, motor, value in zip(JOINTS, self._calibration.motors, values, strict=True)
-                if (memory := replies.memories.get(motor.id)) and not _took(register, memory, value, motor)
-            ]
-            if not deaf:
-                break
-        if fault := diagnosis.absentees(replies, self._ids, first_contact=False):
-            raise ServoFault(fault)
-        if deaf:
-            raise ServoFault(f"{', '.join(deaf)} ignores writes to register {register.address}; cycle the arm's power")
 
     def _goals(self, goal: Pose) -> list[int]:
         return [self._calibration.ticks(joint, value) for joint, value in enumerate(goal)]
@@ -166,7 +128,7 @@ class RealServos(Servos):
         for joint, (name, stored, memory) in enumerate(servos):
             yield from diagnosis.bad_settings(name, stored)
             ticks = reg.POSITION.of(memory)
-            if off := diagnosis.off_the_dial(name, stored, memory):
+            if off := diagnosis.out_of_turn(name, stored, memory):
                 yield off
             elif abs(ticks - self._trusted.get(joint, ticks)) > reg.TURN // 2:
                 yield (
@@ -195,8 +157,10 @@ class NoPort(Servos):
         return False
 
 
-def make(setup: Setup) -> Servos:
-    if setup.options.address:
-        return RealServos(setup.options.address, load(locate(setup.options.calibration)))
-    log.warning(NO_ADDRESS)
-    return NoPort()
+def make(options: RobotOptions) -> Servos:
+    if not options.address:
+        log.warning(NO_ADDRESS)
+        return NoPort(arm_model(options.arm_model))
+    path = locate(options.calibration)
+    model = arm_model(options.arm_model or ("so100" if path.absolute().parent.name == "so100_follower" else None))
+    return RealServos(model, options.address, load(path))

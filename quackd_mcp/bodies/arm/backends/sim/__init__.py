@@ -1,1 +1,1 @@
-"""The simulated SO-101: a MuJoCo model, its scene, and the servos that drive it."""
+"""The simulated arm: a MuJoCo model, its scene, and the servos that drive it."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from quackd_mcp.bodies.arm.backends.sim.model import CAMERA
+from quackd_mcp.bodies.arm.backends.sim.mjcf import CAMERA
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.servos import ServoFault
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from quackd_mcp.bodies.arm.backends.sim.physics import SimState
-    from quackd_mcp.rendering.drawing import Pinhole
+    from quackd_mcp.rendering.camera_model import CameraModel
 
 log = logging.getLogger(__name__)
 
@@ -38,19 +38,19 @@ class SimCamera(Camera):
         self._last: tuple[SimState, Image] | None = None
 
     @cached_property
-    def view(self) -> "Pinhole":
+    def view(self) -> "CameraModel":
         """There once the simulator has loaded."""
         import mujoco
         import numpy as np
 
-        from quackd_mcp.rendering.drawing import Pinhole
+        from quackd_mcp.rendering.camera_model import CameraModel
 
         camera, ahead = self._servos.physics.model.camera(CAMERA), np.empty(3)
         mujoco.mju_rotVecQuat(ahead, np.array([0.0, 0, -1]), camera.quat)
-        return Pinhole(tuple(camera.pos), tuple(camera.pos + ahead), camera.fovy[0], SIZE)
+        return CameraModel.looking_at(tuple(camera.pos), tuple(camera.pos + ahead), camera.fovy[0], SIZE)
 
     async def shot(self) -> Shot:
-        await self._arm.look()
+        await self._arm.read()
         return await painted(self._shot)
 
     async def load(self) -> None:
@@ -68,7 +68,7 @@ class SimCamera(Camera):
         return Shot(self._last[1], monotonic() - at if world is not self._servos.physics.world else 0.0)
 
     def _render(self, world: "SimState") -> "Image":
-        from quackd_mcp.bodies.arm.drawing import sketch
+        from quackd_mcp.bodies.arm.models.drawing import sketch
 
         if self.gl:
             try:
@@ -77,7 +77,7 @@ class SimCamera(Camera):
                 # What is raised depends on which part of GL is missing.
                 log.warning("MUJOCO_GL does not work here (%s), so the camera is drawn without GL", error)
                 self.gl = False
-        return sketch(world.angles, world.things, self.view)
+        return sketch(self._arm.model, world.angles, (thing.solid() for thing in world.things), self.view)
 
     def _with_gl(self, world: "SimState") -> "Image":
         import mujoco

@@ -5,15 +5,18 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from quackd_mcp.bodies.arm.backends.mock import FOLDED
-from quackd_mcp.bodies.arm.models.geometry import LINKS, Box, Vector, Z, dot, link_boxes, shifted, turned
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.planning.targets import words_of
 from quackd_mcp.common.errors import UsageError
+from quackd_mcp.common.geometry import Box, Vector, upright
 from quackd_mcp.common.schema import Closed, Invalid
+
+if TYPE_CHECKING:
+    from quackd_mcp.rendering.drawing import Solid
 
 Colour = Literal["red", "green", "blue", "yellow", "orange", "purple", "white", "black"]
 Shape = Literal["box", "cylinder", "pad"]
@@ -29,8 +32,8 @@ COLOURS: dict[Colour, Vector] = {
     "black": (0.05, 0.05, 0.05),
 }
 PAD_THICKNESS_M = 0.0004
-# Where the gripper can come straight down: metres from the pan axis, and degrees to either side.
-_SCATTER_M, _SCATTER_DEG = (0.14, 0.25), 60
+# How far to either side objects are scattered.
+_SCATTER_DEG = 60
 _FINGER_ROOM_M = 0.025
 
 
@@ -42,7 +45,7 @@ def _lower_case(word: Any) -> Any:
     return word.strip().lower() if isinstance(word, str) else word
 
 
-class Item(Closed):
+class SceneEntry(Closed):
     """One entry of a scene file. Lengths are metres."""
 
     name: str
@@ -67,15 +70,15 @@ class Item(Closed):
             raise Invalid("is off the table, which runs from -1 to 1; lengths are in metres", "position")
         return self
 
-    def at(self, x: float, y: float, yaw_deg: float) -> "Thing":
+    def at(self, x: float, y: float, yaw_deg: float) -> "SimObject":
         height = PAD_THICKNESS_M if self.shape == "pad" else self.size[2]
-        frame = turned((x, y, height / 2), Z, math.radians(yaw_deg))
+        frame = upright((x, y, height / 2), math.radians(yaw_deg))
         box = Box(frame, (self.size[0] / 2, self.size[1] / 2, height / 2))
-        return Thing(self.name, self.shape, self.colour, box, self.mass)
+        return SimObject(self.name, self.shape, self.colour, box, self.mass)
 
 
 @dataclass(frozen=True)
-class Thing:
+class SimObject:
     """An object and where it is. A pad is a flat mark on the table, which nothing bumps into."""
 
     name: str
@@ -84,64 +87,72 @@ class Thing:
     box: Box
     mass_kg: float
 
+    def solid(self) -> "Solid":
+        from quackd_mcp.rendering.drawing import box, cylinder
 
-def _apart(one: Box, other: Box) -> float:
-    """The widest gap between two boxes across any of their faces. It is negative where they overlap."""
-    line = shifted(other.frame.origin, one.frame.origin, -1)
-    sides = (*one.frame[1:], *other.frame[1:])
-    return max(abs(dot(line, side)) - one.reach(side) - other.reach(side) for side in sides)
-
-
-def _resting_arm() -> list[Box]:
-    return [box for boxes in link_boxes([*map(math.radians, FOLDED)]).values() for box in boxes]
+        (frame, half), colour = self.box, COLOURS[self.colour]
+        return cylinder(frame, half[0], half[2], colour) if self.shape == "cylinder" else box(frame, half, colour)
 
 
-class Scene(Closed):
+def _folded_arm(model: ArmModel) -> list[Box]:
+    return model.boxes([*map(math.radians, model.folded)])
+
+
+class SceneFile(Closed):
     version: Annotated[int, Field(ge=1, le=1)] = 1
-    objects: Annotated[list[Item], Field(max_length=50)]
+    objects: Annotated[list[SceneEntry], Field(max_length=50)]
+
+    arm: ClassVar[Sequence[Box]]
+    """The folded arm, which `load_scene` supplies."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         names: set[tuple[str, ...]] = set()
-        taken = [("the arm", box) for box in _resting_arm()]
+        taken = [("the arm", box) for box in self.arm]
         for index, item in enumerate(self.objects):
             if words_of(item.name) in names:
                 raise Invalid(f"'{item.name}' is used twice", "objects", index, "name")
             names.add(words_of(item.name))
             if item.position and item.shape != "pad":
                 box = item.at(*item.position, item.yaw or 0).box
-                if other := next((name for name, there in taken if _apart(box, there) < -1e-6), None):
+                if other := next((name for name, there in taken if box.gap_to(there) < -1e-6), None):
                     raise Invalid(f"overlaps {other}", "objects", index, "position")
                 taken.append((f"'{item.name}'", box))
         return self
 
 
-def load_scene(path: Path | None, seed: int | None) -> list[Thing]:
+def load_scene(model: ArmModel, path: Path | None, seed: int | None) -> list[SimObject]:
     """The things on the table at the start. A seed also scatters the built-in scene's cubes."""
     if path is not None:
         from quackd_mcp.common.yamlfile import read_yaml
 
-        return lay_out(read_yaml(path, Scene).objects, seed or 0, str(path))
+        class SceneAroundArm(SceneFile):
+            arm = _folded_arm(model)
+
+        return lay_out(model, read_yaml(path, SceneAroundArm).objects, seed or 0, str(path))
     fixed = seed is None
     built_in = [
-        Item(name="cube", position=(0.23, 0.0) if fixed else None),
-        Item(name="blue_cube", colour="blue", position=(0.21, -0.08) if fixed else None),
-        Item(name="green_pad", shape="pad", colour="green", size=[0.06, 0.06], position=(0.2, 0.08)),
-        Item(name="yellow_pad", shape="pad", colour="yellow", size=[0.06, 0.06], position=(0.15, -0.16)),
+        SceneEntry(name="cube", position=(0.23, 0.0) if fixed else None),
+        SceneEntry(name="blue_cube", colour="blue", position=(0.21, -0.08) if fixed else None),
+        SceneEntry(name="green_pad", shape="pad", colour="green", size=[0.06, 0.06], position=(0.2, 0.08)),
+        SceneEntry(name="yellow_pad", shape="pad", colour="yellow", size=[0.06, 0.06], position=(0.15, -0.16)),
     ]
-    return lay_out(built_in, seed or 0, "the built-in scene")
+    return lay_out(model, built_in, seed or 0, "the built-in scene")
 
 
-def lay_out(items: Sequence[Item], seed: int, source: str) -> list[Thing]:
-    dice, arm = random.Random(seed), _resting_arm()
+def lay_out(model: ArmModel, items: Sequence[SceneEntry], seed: int, source: str) -> list[SimObject]:
+    rng, arm = random.Random(seed), _folded_arm(model)
     placed = {item.name: item.at(*item.position, item.yaw or 0) for item in items if item.position}
     for item in (item for item in items if not item.position):
         for _ in range(500):
-            radius, bearing = dice.uniform(*_SCATTER_M), math.radians(dice.uniform(-_SCATTER_DEG, _SCATTER_DEG))
-            x, y = LINKS[0].origin[0] + radius * math.cos(bearing), radius * math.sin(bearing)
-            thing = item.at(x, y, dice.uniform(-90, 90) if item.yaw is None else item.yaw)
-            roomy = all(_apart(thing.box, other.box) > _FINGER_ROOM_M for other in placed.values())
-            if roomy and all(_apart(thing.box, link) > 0 for link in arm):
+            radius, bearing = (
+                rng.uniform(*model.top_down_reach_m),
+                math.radians(rng.uniform(-_SCATTER_DEG, _SCATTER_DEG)),
+            )
+            x, y = model.pan_axis_x + radius * math.cos(bearing), radius * math.sin(bearing)
+            thing = item.at(x, y, rng.uniform(-90, 90) if item.yaw is None else item.yaw)
+            roomy = all(thing.box.gap_to(other.box) > _FINGER_ROOM_M for other in placed.values())
+            if roomy and all(thing.box.gap_to(link) > 0 for link in arm):
                 placed[item.name] = thing
                 break
         else:

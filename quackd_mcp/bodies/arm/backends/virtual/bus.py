@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from quackd_mcp.bodies.arm.backends.mock import FOLDED
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.calibration import Calibration
 from quackd_mcp.bodies.arm.backends.virtual.servo import VirtualServo
-from quackd_mcp.bodies.arm.control.servos import GRIPPER, JOINTS, Pose
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose
 
 PING, READ, WRITE, SYNC_READ, SYNC_WRITE = 0x01, 0x02, 0x03, 0x82, 0x83
 BROADCAST = 0xFE
@@ -55,7 +55,7 @@ class Written:
 class VirtualBus:
     """Use as a context manager. `path` is a link that outlives being unplugged."""
 
-    def __init__(self, path: Path, calibration: Calibration, pose: Pose = FOLDED) -> None:
+    def __init__(self, path: Path, calibration: Calibration, pose: Pose = SO101.folded) -> None:
         self.path, self.calibration = path, calibration
         self.servos = [
             VirtualServo(motor, calibration.ticks(joint, pose[joint]), joint == GRIPPER)

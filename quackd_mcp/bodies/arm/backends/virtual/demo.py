@@ -11,15 +11,18 @@ from filelock import FileLock, Timeout
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
-from quackd_mcp.bodies.arm.control.servos import GRIPPER
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.models.joints import GRIPPER
 from quackd_mcp.common import folders
 from quackd_mcp.common.errors import UsageError
 
 
-def serve(folder: Path | None, fault: str | None, say: Callable[[str], None]) -> None:
+def serve(model: ArmModel, folder: Path | None, fault: str | None, say: Callable[[str], None]) -> None:
     folder = (folder or folders.folder("virtual-arm")).absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    bus, file = VirtualBus(folder / "virtual-port", example_calibration()), folder / "virtual-calibration.json"
+    bus = VirtualBus(folder / "virtual-port", example_calibration(), model.folded)
+    file = folder / "virtual-calibration.json"
     bus.wire_time = True
     _inject(bus, fault)
     # A link that outlived its pty would come to point at someone's terminal.
@@ -29,6 +32,7 @@ def serve(folder: Path | None, fault: str | None, say: Callable[[str], None]) ->
         with FileLock(folder / ".virtual.lock", timeout=0), bus:
             file.write_text(bus.calibration.model_dump_json(indent=4), encoding="utf-8")
             flags = shlex.join(["--robot", "lerobot:real", "--address", str(bus.path), "--calibration", str(file)])
+            flags += "" if model is SO101 else f" --arm-model {model.name}"
             say(f"A virtual arm is running until Ctrl-C. In another terminal:\n\n  quackd arm check {flags}\n")
             Event().wait()
     except Timeout:

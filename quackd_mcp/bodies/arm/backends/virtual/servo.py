@@ -4,7 +4,7 @@ from math import copysign, exp, inf
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.calibration import Motor
-from quackd_mcp.bodies.arm.control.servos import clamp
+from quackd_mcp.bodies.arm.models.joints import clamp
 
 _FASTEST = 3000
 _GAIN, _OVERLOAD_TIME, _OVERLOAD_LEVEL = reg.Register(21), reg.Register(35), reg.Register(36)
@@ -28,7 +28,7 @@ class VirtualServo:
         """How many of its next replies, or writes, go wrong."""
         self.pinned: dict[reg.Register, int] = {}
         """Registers that read as these raw values, whatever happens."""
-        self._strained_s = 0.0
+        self._overloaded_s = 0.0
         settings = {
             reg.FIRMWARE_MAJOR: 3,
             reg.FIRMWARE_MINOR: 10,
@@ -73,7 +73,7 @@ class VirtualServo:
 
     def advance(self, dt_s: float) -> None:
         if self[reg.TORQUE] != 1:
-            self[reg.LOAD], self._strained_s = 0, 0
+            self[reg.LOAD], self._overloaded_s = 0, 0
             return
         goal = clamp(self[reg.GOAL], self[reg.MIN_POSITION], self[reg.MAX_POSITION])
         step = 1 if self[reg.PHASE] & reg.FINE_SPEED else reg.COARSE_STEP
@@ -85,6 +85,6 @@ class VirtualServo:
         self.position = clamp(self.position + gap - copysign(left, gap), *self.obstacles)
         duty = clamp((goal - self.position) * self[_GAIN] / 4, -1000, 1000)
         self[reg.LOAD] = round(duty)
-        self._strained_s = self._strained_s + dt_s if abs(duty) > self[_OVERLOAD_LEVEL] * 10 else 0
-        if self._strained_s > self[_OVERLOAD_TIME] / 100:
+        self._overloaded_s = self._overloaded_s + dt_s if abs(duty) > self[_OVERLOAD_LEVEL] * 10 else 0
+        if self._overloaded_s > self[_OVERLOAD_TIME] / 100:
             self[reg.ALARMS] |= reg.OVERLOAD

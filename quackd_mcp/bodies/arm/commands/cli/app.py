@@ -1,24 +1,27 @@
 """`quackd arm`."""
 
 import sys
+from contextlib import closing
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
+from quackd_mcp.bodies.arm.backends.real.calibration import RECALIBRATE, load, locate, saved
 from quackd_mcp.bodies.arm.commands.cli.selection import REAL, arm_alone, saving_for
 from quackd_mcp.bodies.seam import Outcome, Setup
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.operator_session import OperatorSession, chosen, command, reach, server_of
 from quackd_mcp.cli.terminal import agrees, say
 from quackd_mcp.common.errors import QuackdError, UsageError
-from quackd_mcp.console.client import listed_servers
+from quackd_mcp.console.client import listed_servers, running_servers
 
 Robot = Annotated[
     str | None, Parameter(help="A saved name, or a spec such as lerobot:real. By default, a running server's arm.")
 ]
 
-app = App(name="arm", help="Find, check, teach and park an SO-101.\n\nExample: `quackd arm check --robot arm-01`")
+app = App(name="arm", help="Find, check, teach and park an arm.\n\nExample: `quackd arm check --robot arm-01`")
 
 _ELSEWHERE = {
     "pose": ("teaching:pose", "Save, list or remove named poses."),
@@ -39,8 +42,6 @@ def find() -> None:
     Example: `quackd arm find`
     """
     from serial.tools.list_ports import comports
-
-    from quackd_mcp.bodies.arm.backends.real.calibration import RECALIBRATE, saved
 
     ports = sorted(port for port in comports() if port.vid is not None)
     for port in ports:
@@ -127,8 +128,31 @@ def release(*, robot: Robot = None, yes: bool = False, options: RobotFlags = NO_
     Args:
         yes: You are supporting the arm already, so do not ask.
     """
-    with reach(arm_alone(robot, options)) as run:
+    setup = arm_alone(robot or (REAL if options.address else None), options)
+    if setup.spec == REAL and setup.options.address and not server_of(setup):
+        try:
+            load(locate(setup.options.calibration))
+        except UsageError as error:
+            _release_uncalibrated(setup.options.address, str(error), yes)
+            return
+    with reach(setup) as run:
         go_limp(run, yes=yes)
+
+
+def _release_uncalibrated(address: str, problem: str, yes: bool) -> None:
+    from quackd_mcp.bodies.arm.backends.real.bus import Bus
+    from quackd_mcp.bodies.arm.backends.real.chain import ServoChain
+
+    with closing(Bus(address)) as bus:
+        bus.open()
+        # A server that loaded the calibration earlier could take the port, and power the arm in the operator's hands.
+        for server, status in running_servers(on_silence=say):
+            if status["serves_clients"] and server.address and realpath(server.address) == realpath(address):
+                server.post("/stop")
+                say(f"Halted {server} until `quackd resume`.")
+        _ask_for_support(f"the arm may fall, since its pose is unknown without a calibration ({problem})", yes)
+        ServoChain(bus).release()
+    say("the arm is limp")
 
 
 def go_limp(run: OperatorSession, *, handled: bool = False, yes: bool = False) -> None:
@@ -138,7 +162,10 @@ def go_limp(run: OperatorSession, *, handled: bool = False, yes: bool = False) -
         # Or a client's next move would power the arm in the operator's hands.
         for server in run.halt_clients():
             say(f"Halted {server} until `quackd resume`.")
-    say((_release_supported(run, outcome.summary, yes) if falls else outcome).summary)
+    if falls:
+        _ask_for_support(outcome.summary, yes)
+        outcome = run.must("release", {"supported": True})
+    say(outcome.summary)
 
 
 def _needs_support(outcome: Outcome) -> bool:
@@ -147,21 +174,21 @@ def _needs_support(outcome: Outcome) -> bool:
     return not outcome.ok
 
 
-def _release_supported(run: OperatorSession, risk: str, yes: bool = False) -> Outcome:
+def _ask_for_support(risk: str, yes: bool = False) -> None:
     say(f"Support the arm with a hand: {risk}")
     if not yes and not agrees("Are you holding it?"):
         raise QuackdError("torque was left on")
-    return run.must("release", {"supported": True})
 
 
 def by_hand(server: str) -> None:
     """Let go at rest, wait while a person poses the arm, and take hold where they leave it."""
     found = next((listed for listed in listed_servers() if listed.id == server), None)
     if found is None or "hold" not in found.get("/status")["commands"]:
-        raise UsageError("--by-hand needs an SO-101 that is served on this machine")
+        raise UsageError("--by-hand needs an arm that is served on this machine")
     run = OperatorSession(found)
     if _needs_support(outcome := run("release")) and not (parked := run("park")).ok:
-        _release_supported(run, f"{outcome.summary} ({parked.summary})")
+        _ask_for_support(f"{outcome.summary} ({parked.summary})")
+        run.must("release", {"supported": True})
     say("The arm is limp. Pose it by hand, clear of its fold, keep holding it, and press Enter.")
     if not sys.stdin.readline():
         raise QuackdError("nobody pressed Enter, so torque stays off")
@@ -170,7 +197,10 @@ def by_hand(server: str) -> None:
 
 @app.command
 def virtual(
-    *, folder: Path | None = None, fault: Literal["silent", "hot", "overvolt", "blocked", "object"] | None = None
+    *,
+    folder: Path | None = None,
+    fault: Literal["silent", "hot", "overvolt", "blocked", "object"] | None = None,
+    arm_model: str | None = None,
 ) -> None:
     """Run six virtual servos on a serial port, to try lerobot:real with no arm. Not on Windows.
 
@@ -179,9 +209,11 @@ def virtual(
     Args:
         folder: Where to put the port and its calibration file. By default, under the home folder.
         fault: A mute elbow, a hot shoulder, too high a supply, an obstacle at shoulder_pan 20, or a thing in the jaws.
+        arm_model: so101, which is the default, or so100.
     """
     if sys.platform == "win32":
         raise UsageError("Windows has no pty; use --robot lerobot:mujoco")
     from quackd_mcp.bodies.arm.backends.virtual.demo import serve
+    from quackd_mcp.bodies.arm.models import catalogue
 
-    serve(folder, fault, say)
+    serve(catalogue.arm_model(arm_model), folder, fault, say)

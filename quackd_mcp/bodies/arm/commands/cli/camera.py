@@ -8,20 +8,17 @@ from cyclopts import Parameter, validators
 
 from quackd_mcp.bodies.arm.commands.cli.app import Robot
 from quackd_mcp.bodies.arm.commands.cli.selection import saving_for
-from quackd_mcp.bodies.arm.models.geometry import LINKS, in_metres
-from quackd_mcp.bodies.arm.perception.calibration import CameraCalibration, camera_store, measure
+from quackd_mcp.bodies.arm.control.saved_camera import CameraCalibration, camera_store
 from quackd_mcp.bodies.arm.perception.labels import EXAMPLES, FIRST_FLAT_MARKER, label_in
 from quackd_mcp.bodies.webcam.capture import need_opencv
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.operator_session import OperatorSession
 from quackd_mcp.cli.terminal import agrees, say
 from quackd_mcp.common.errors import QuackdError, UsageError
+from quackd_mcp.common.geometry import in_metres
 
 Spot = tuple[float, float]
 
-START: Spot = (0.23, 0.0)
-# Spread over where the gripper can come straight down, in whole centimetres so that a ruler can find them too.
-SPOTS = (START, (0.27, 0.07), (0.2, 0.17), (0.14, 0.1), (0.18, 0.0), (0.14, -0.1), (0.2, -0.17), (0.27, -0.07))
 CUBE_M, _SMALLEST_M = 0.03, 0.02
 
 
@@ -54,12 +51,13 @@ def calibrate_camera(
         if not (probe := run("camera-spot")).ok:
             absent = "no command" in probe.summary
             raise QuackdError("this arm has no camera; give its server --camera INDEX" if absent else probe.summary)
-        say(f"Spots are x forward and y left of a point {LINKS[0].origin[0] * 100:.1f} cm behind the axis of the pan.")
+        behind_cm, spots = (probe.data or {})["pan_axis_x"] * 100, _spots(run)
+        say(f"Spots are x forward and y left of a point {behind_cm:.1f} cm behind the axis of the pan.")
         if not ruler and not yes:
-            say(f"Clear the table. Put the {label} cube at {_told(START)}, square to the arm.")
+            say(f"Clear the table. Put the {label} cube at {_told(spots[0])}, square to the arm.")
             if not agrees("The arm will move for about two minutes. Start?"):
                 raise QuackdError("nothing was moved")
-        found = calibrate(run, label, _by_ruler(label) if ruler else carried(run, cube), cube, flat)
+        found = calibrate(run, label, _by_ruler(label, spots) if ruler else carried(run, cube), cube, flat)
     say(f"Saved. The camera is at {in_metres(found.eye)}, and the worst spot is {found.miss_m * 1000:.1f} mm out.")
 
 
@@ -67,6 +65,8 @@ def calibrate(
     run: OperatorSession, label: str, spots: Iterator[Spot], cube_m: float = CUBE_M, flat: bool = False
 ) -> CameraCalibration:
     """Look as the marker reaches each of `spots`, then fit and save."""
+    from quackd_mcp.bodies.arm.perception.calibration import measure
+
     about, seen = run.must("camera-spot").data or {}, []
     # A colour is seen at its cube's middle, and a marker on its top.
     height = about["table_m"] + (0 if flat else cube_m if label.startswith("marker") else cube_m / 2)
@@ -83,20 +83,25 @@ def calibrate(
 
 def carried(run: OperatorSession, cube_m: float = CUBE_M) -> Iterator[Spot]:
     """Gripping centres the cube between the jaws only, so the first grip is across the later ones."""
-    at = {"x": START[0], "y": START[1], "size": cube_m}
+    spots = _spots(run)
+    at = {"x": spots[0][0], "y": spots[0][1], "size": cube_m}
     run.must("camera-lift", {**at, "roll": 90})
     run.must("camera-put", {**at, "roll": 0})
     run.must("camera-lift", {**at, "roll": 0})
-    for x, y in SPOTS:
+    for x, y in spots:
         at = {"x": x, "y": y, "size": cube_m, "roll": 0}
         run.must("camera-put", at)
         yield x, y
-        if (x, y) != SPOTS[-1]:
+        if (x, y) != spots[-1]:
             run.must("camera-lift", at)
 
 
-def _by_ruler(label: str) -> Iterator[Spot]:
-    for spot in SPOTS:
+def _spots(run: OperatorSession) -> list[Spot]:
+    return [(x / 100, y / 100) for x, y in (run.must("camera-spot").data or {})["spots_cm"]]
+
+
+def _by_ruler(label: str, spots: list[Spot]) -> Iterator[Spot]:
+    for spot in spots:
         say(f"Put the middle of '{label}' at {_told(spot)}, take your hand away, and press Enter.")
         if not sys.stdin.readline():
             raise QuackdError("nobody pressed Enter, so nothing was saved")

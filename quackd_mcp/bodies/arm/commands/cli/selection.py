@@ -39,7 +39,7 @@ def _despite_damage(robot: str | None, options: RobotOptions) -> Setup | None:
 
 @contextmanager
 def saving_for(robot: str | None, options: RobotOptions, *, whole: bool = False) -> Iterator[OperatorSession]:
-    """A line to the arm, unless it seems to be served under another name that the change would not bind.
+    """A session with the arm, unless it seems to be served under another name that the change would not bind.
 
     `whole` keeps its camera and scene.
     """

@@ -13,11 +13,11 @@ from quackd_mcp.bodies.arm.commands.cli.app import Robot, go_limp
 from quackd_mcp.bodies.arm.commands.cli.selection import arm_alone, saving_for
 from quackd_mcp.bodies.arm.commands.recorded_motion import recorded_steps
 from quackd_mcp.bodies.arm.control.saved_poses import ArmPose, a_pose_name
-from quackd_mcp.bodies.arm.models.geometry import Vector
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.operator_session import OperatorSession, reach
 from quackd_mcp.cli.terminal import say
 from quackd_mcp.common.errors import QuackdError, UsageError
+from quackd_mcp.common.geometry import Vector
 from quackd_mcp.common.options import RobotOptions
 
 Joint = Literal["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll"]

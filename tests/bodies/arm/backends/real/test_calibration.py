@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from quackd_mcp.bodies.arm.backends.real.calibration import load, locate
 from quackd_mcp.bodies.arm.backends.virtual.bus import example_calibration
-from quackd_mcp.bodies.arm.control.servos import JOINTS
+from quackd_mcp.bodies.arm.models.joints import JOINTS
 from quackd_mcp.common.errors import UsageError
 
 TEXT = example_calibration().model_dump_json(indent=4)

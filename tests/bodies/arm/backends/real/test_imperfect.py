@@ -9,7 +9,7 @@ import pytest
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.virtual.servo import VirtualServo
-from quackd_mcp.bodies.arm.control.servos import clamp
+from quackd_mcp.bodies.arm.models.joints import clamp
 from tests.support.arm import limp, on_the_bus, written
 from tests.support.commands import on_asyncio
 
@@ -54,9 +54,9 @@ async def folded(folder, **habits):
 )
 async def test_it_unfolds_turns_back_grips_stops_and_parks(tmp_path, habits):
     async with folded(tmp_path, **habits) as rig:
-        await rig.care.set_rest({})
-        assert (await rig.move(shoulder_lift=-90, elbow_flex=80, gripper=30)).trouble is None
-        assert (await rig.move(1.5, shoulder_lift=-95)).trouble is None
+        await rig.parking.set_rest()
+        assert (await rig.move(shoulder_lift=-90, elbow_flex=80, gripper=30)).failure is None
+        assert (await rig.move(1.5, shoulder_lift=-95)).failure is None
         rig.bus.servos[5].obstacles = (rig.bus.calibration.ticks(5, 20), inf)
         assert (await rig.arm.grip(0)).after.holding
         assert not (await rig.arm.grip(30)).after.holding
@@ -67,37 +67,37 @@ async def test_it_unfolds_turns_back_grips_stops_and_parks(tmp_path, habits):
         called_still = rig.bus.pose()[0]
         await rig.arm.dwell(0.5)
         assert rig.bus.pose()[0] == pytest.approx(called_still, abs=0.5)
-        assert await rig.care.finish() == "parked at rest, and limp"
+        assert await rig.parking.finish() == "parked at rest, and limp"
 
 
 async def test_a_slow_first_move_takes_up_the_weight_of_a_joint_that_lies_on_something(tmp_path):
     async with folded(tmp_path, friction=10) as rig:
         elbow = rig.bus.servos[2]
         elbow.sag, elbow.obstacles = SAG, (-inf, elbow.position)
-        assert (await rig.move(2, elbow_flex=84)).trouble is None
+        assert (await rig.move(2, elbow_flex=84)).failure is None
 
 
 async def test_a_joint_that_is_jammed_from_the_start_still_stalls(tmp_path):
     async with folded(tmp_path) as rig:
         rig.bus.servos[2].obstacles = (rig.bus.servos[2].position, inf)
         moved = await rig.move(None, elbow_flex=20)
-        assert "elbow_flex stalled" in moved.trouble and moved.took_s < 1
+        assert "elbow_flex stalled" in moved.failure and moved.took_s < 1
 
 
 async def test_sag_neither_fails_the_creep_in_nor_a_parking_at_the_limit(tmp_path):
     async with folded(tmp_path) as rig:
-        await rig.care.set_rest({})
+        await rig.parking.set_rest()
         rig.bus.servos[1].sag = 1.3 * SAG
-        assert (await rig.move(gripper=10)).trouble is None
+        assert (await rig.move(gripper=10)).failure is None
         rig.bus.servos[1].sag = SAG
-        assert (await rig.move(shoulder_lift=-85)).trouble is None
-        assert (await rig.care.park({})).ok and limp(rig.bus)
+        assert (await rig.move(shoulder_lift=-85)).failure is None
+        assert (await rig.parking.park()).ok and limp(rig.bus)
 
 
 async def test_a_servo_that_keeps_a_lower_setting_than_was_sent_is_driven_but_not_one_with_no_speed_cap(tmp_path):
     async with on_the_bus(tmp_path) as rig:
         rig.bus.servos[0].pinned = {reg.SPEED_CAP: 0}
-        assert "shoulder_pan ignores writes" in (await rig.move(shoulder_pan=5)).trouble and limp(rig.bus)
+        assert "shoulder_pan ignores writes" in (await rig.move(shoulder_pan=5)).failure and limp(rig.bus)
         rig.bus.servos[0].pinned = {reg.ACCELERATION: 0, reg.SPEED_CAP: 1000, reg.TORQUE_CAP: 800}
         assert (await rig.move(shoulder_pan=5)).ok
 
@@ -105,7 +105,7 @@ async def test_a_servo_that_keeps_a_lower_setting_than_was_sent_is_driven_but_no
 async def test_a_reading_that_jumps_in_mid_move_never_becomes_a_goal(tmp_path):
     async with on_the_bus(tmp_path) as rig:
         rig.when(lambda goal: goal[4] > 10, lambda: rig.bus.servos[4].pinned.update({reg.POSITION: 5}))
-        assert "wrist_roll jumped" in (await rig.move(wrist_roll=60)).trouble
+        assert "wrist_roll jumped" in (await rig.move(wrist_roll=60)).failure
         await rig.read()
         assert min(goal for _, goal in written(rig.bus, reg.GOAL, 5)) == 2048
 
@@ -114,10 +114,10 @@ async def test_a_joint_that_was_forced_aside_is_planned_from_where_it_is(tmp_pat
     async with on_the_bus(tmp_path) as rig:
         await rig.move(shoulder_pan=5)
         rig.bus.servos[0].obstacles = (rig.bus.calibration.ticks(0, 30), inf)
-        assert (await rig.arm.dwell(0.1)).after.aim[0] == pytest.approx(30, abs=0.1)
+        assert (await rig.arm.dwell(0.1)).after.setpoint[0] == pytest.approx(30, abs=0.1)
 
 
 async def test_a_voltage_alarm_points_to_the_supply(tmp_path):
     async with on_the_bus(tmp_path) as rig:
         rig.when(lambda goal: goal[0] > 5, lambda: rig.bus.servos[2].pinned.update({reg.ALARMS: 1}))
-        assert "voltage alarm set. Check the supply" in (await rig.move(shoulder_pan=60)).trouble
+        assert "voltage alarm set. Check the supply" in (await rig.move(shoulder_pan=60)).failure

@@ -15,7 +15,9 @@ from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.calibration import load
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus
-from quackd_mcp.bodies.arm.control.servos import JOINTS, ServoFault
+from quackd_mcp.bodies.arm.control.servos import ServoFault
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.models.joints import JOINTS
 from tests.support.commands import SAMPLES, needs_samples
 
 PYTHON = os.environ.get("LEROBOT_PYTHON") or (find_spec("lerobot") and sys.executable)
@@ -42,7 +44,10 @@ def test_lerobots_degrees_and_ours_agree_within_a_tick_both_ways(tmp_path, name,
         )
         for _ in range(200)
     ]
-    with VirtualBus(tmp_path / "port", calibration) as bus, closing(RealServos(str(bus.path), calibration)) as ours:
+    with (
+        VirtualBus(tmp_path / "port", calibration) as bus,
+        closing(RealServos(SO101, str(bus.path), calibration)) as ours,
+    ):
         command = [PYTHON, "-P", Path(__file__).with_name("lerobot_follower.py"), bus.path, file]
         theirs = []
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as lerobot:

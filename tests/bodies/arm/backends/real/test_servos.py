@@ -15,6 +15,7 @@ from quackd_mcp.bodies.arm.backends.real.calibration import load
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.bodies.arm.body import ArmBody
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.seam import Refused, Setup
 from quackd_mcp.common.schema import explain
 from tests.support.arm import limp, on_the_bus, rigged, written
@@ -72,7 +73,7 @@ async def test_a_joint_moved_by_hand_does_not_jump_when_torque_comes_on(rig, goa
 
 async def test_a_servo_that_ignores_its_goal_never_gets_torque(rig):
     rig.bus.servos[2].pinned[reg.GOAL] = 0
-    assert "elbow_flex ignores writes" in (await rig.move(shoulder_pan=5)).trouble
+    assert "elbow_flex ignores writes" in (await rig.move(shoulder_pan=5)).failure
     assert limp(rig.bus)
 
 
@@ -107,7 +108,7 @@ async def test_a_joint_resting_past_its_limit_creeps_in(tmp_path):
 
 async def test_wrist_roll_keeps_to_the_models_travel_and_a_jump_across_zero_is_a_fault(rig):
     roll = rig.bus.servos[4]
-    assert rig.arm.frame.travel[4] == (-157.2, 162.7)
+    assert rig.arm.mapping.travel[4] == (-157.2, 162.7)
     roll.position = 4090
     await rig.read()
     roll.position = 5
@@ -117,7 +118,7 @@ async def test_wrist_roll_keeps_to_the_models_travel_and_a_jump_across_zero_is_a
 
 
 async def test_a_request_for_500_degrees_is_refused_with_this_arms_range(rig):
-    body = ArmBody(Setup("lerobot:real", "arm"), RealServos(str(rig.bus.path), rig.bus.calibration))
+    body = ArmBody(Setup("lerobot:real", "arm"), RealServos(SO101, str(rig.bus.path), rig.bus.calibration))
     arguments = next(verb.args for verb in body.verbs if verb.name == "move_joints")
     with pytest.raises(ValueError) as refused:
         arguments.model_validate({"positions": {"shoulder_pan": 500}})
@@ -134,7 +135,7 @@ async def test_one_bad_reply_is_retried(rig, fault):
 
 async def test_a_silent_servo_ends_the_move_holding_and_no_old_value_is_shown(rig):
     rig.when(lambda goal: goal[0] > 10, lambda: setattr(rig.bus.servos[2], "silent", True))
-    assert "no answer from elbow_flex (ID 3)" in (await rig.move(shoulder_pan=90)).trouble
+    assert "no answer from elbow_flex (ID 3)" in (await rig.move(shoulder_pan=90)).failure
     state = await rig.read()
     assert "elbow_flex" in state.fault and not state.values
     assert rig.goals[-1][1][0] < 12 and all(servo[reg.TORQUE] for servo in rig.bus.servos)
@@ -183,7 +184,7 @@ async def test_a_stall_is_found_within_half_a_second(rig, duration_s):
     lift, wall, met = rig.bus.servos[1], rig.bus.calibration.ticks(1, -85), []
     lift.obstacles = (-inf, wall)
     rig.when(lambda goal: lift.position >= wall, lambda: met.append(rig.arm.now_s))
-    assert "shoulder_lift stalled at -85" in (await rig.move(duration_s, shoulder_lift=-50)).trouble
+    assert "shoulder_lift stalled at -85" in (await rig.move(duration_s, shoulder_lift=-50)).failure
     assert rig.arm.now_s - met[0] < 0.5
     await rig.read()
     assert lift[reg.GOAL] == wall
@@ -192,7 +193,7 @@ async def test_a_stall_is_found_within_half_a_second(rig, duration_s):
 async def test_a_joint_blocked_just_short_is_no_success(rig):
     pan, wall = rig.bus.servos[0], rig.bus.calibration.ticks(0, 6)
     pan.obstacles = (-inf, wall)
-    assert "shoulder_pan stalled at 6" in (await rig.move(shoulder_pan=10)).trouble
+    assert "shoulder_pan stalled at 6" in (await rig.move(shoulder_pan=10)).failure
     await rig.read()
     assert pan[reg.GOAL] == wall
 
@@ -248,7 +249,7 @@ async def test_a_servo_in_another_mode_or_of_another_model_is_not_driven(rig, re
 
 async def test_a_servo_that_reboots_in_mid_move_ends_it(rig):
     rig.when(lambda goal: goal[0] > 5, lambda: rig.bus.servos[1].pinned.update({reg.TORQUE: 0}))
-    assert "shoulder_lift has no torque" in (await rig.move(shoulder_pan=60)).trouble
+    assert "shoulder_lift has no torque" in (await rig.move(shoulder_pan=60)).failure
     assert (await rig.read()).warnings == ("shoulder_lift has lost torque",)
 
 
@@ -261,7 +262,7 @@ async def test_with_drive_mode_1_shut_still_means_shut(tmp_path):
 
 async def test_mixed_firmware_is_named_and_is_no_bar(rig):
     rig.bus.servos[2][reg.FIRMWARE_MINOR] = 9
-    checked = await rig.care.check({})
+    checked = await rig.arm.on_thread(rig.arm.servos.inspect)
     assert checked.ok and "3.9 on elbow_flex" in checked.data["notes"][0] and not rig.bus.writes
 
 
@@ -275,7 +276,7 @@ async def test_a_file_that_differs_from_the_servos_lists_the_differences_and_wri
 
 async def test_a_missing_a_forbidden_and_a_held_port_have_three_messages(rig, tmp_path, monkeypatch):
     async def fault(path):
-        async with rigged(RealServos(str(path), rig.bus.calibration)) as other:
+        async with rigged(RealServos(SO101, str(path), rig.bus.calibration)) as other:
             return (await other.read()).fault
 
     def forbidden(*arguments):
@@ -294,7 +295,7 @@ async def test_a_missing_a_forbidden_and_a_held_port_have_three_messages(rig, tm
 
 async def test_an_unplugged_arm_is_an_error_and_plugging_it_back_needs_no_restart(rig):
     rig.when(lambda goal: goal[0] > 10, rig.bus.unplug)
-    assert "unplugged" in (await rig.move(shoulder_pan=60)).trouble
+    assert "unplugged" in (await rig.move(shoulder_pan=60)).failure
     assert "unplugged" in (await rig.read()).fault and "unplugged" in await rig.arm.settle()
     rig.bus.plug()
     assert (await rig.move(shoulder_pan=0)).ok
@@ -304,7 +305,7 @@ async def test_an_unplugged_arm_is_an_error_and_plugging_it_back_needs_no_restar
 @given(memory=st.binary(min_size=70, max_size=70))
 def test_any_registers_are_read_as_figures_or_as_a_named_fault(tmp_path, anyio_backend, memory):
     with VirtualBus(tmp_path / "port", example_calibration()) as bus:
-        elbow, servos = bus.servos[2], RealServos(str(bus.path), bus.calibration)
+        elbow, servos = bus.servos[2], RealServos(SO101, str(bus.path), bus.calibration)
         kept = {
             register: elbow[register] for register in (reg.ID, reg.HOMING_OFFSET, reg.MIN_POSITION, reg.MAX_POSITION)
         }
@@ -327,19 +328,19 @@ async def test_a_joint_calibrated_across_its_encoders_zero_is_refused_by_name_an
 ):
     async with on_the_bus(tmp_path, calibration=edited(joint, range_min=low, range_max=high)) as rig:
         said = f"{joint} is calibrated from {low} to {high}"
-        checked = await rig.care.check({})
+        checked = await rig.arm.on_thread(rig.arm.servos.inspect)
         assert not checked.ok and said in checked.data["problems"][0]
         assert said in await refusal(rig) and said in await refusal(rig, gripper=100)
         for servo in rig.bus.servos:
             servo[reg.TORQUE] = 1
-        assert (await rig.care.release({"supported": True})).ok and limp(rig.bus)
+        assert (await rig.parking.release(supported=True)).ok and limp(rig.bus)
 
 
 @needs_samples
 @pytest.mark.parametrize("name", ["arm-a", "arm-b"])
 async def test_real_arms_calibrations_pass_the_check(tmp_path, name):
     async with on_the_bus(tmp_path, calibration=load(SAMPLES / "calibrations" / f"{name}.json")) as rig:
-        assert (await rig.care.check({})).ok and (await rig.move(shoulder_pan=5)).ok
+        assert (await rig.arm.on_thread(rig.arm.servos.inspect)).ok and (await rig.move(shoulder_pan=5)).ok
 
 
 def caps(bus):
@@ -352,9 +353,9 @@ async def test_parking_takes_our_caps_out_of_the_servos_without_waking_them(tmp_
         for servo in rig.bus.servos:
             servo.goal_enables_torque = goal_enables_torque
         at_power_up = caps(rig.bus)
-        await rig.care.set_rest({})
+        await rig.parking.set_rest()
         await rig.move(shoulder_pan=10)
-        assert (await rig.care.park({})).ok and limp(rig.bus) and caps(rig.bus) == at_power_up
+        assert (await rig.parking.park()).ok and limp(rig.bus) and caps(rig.bus) == at_power_up
         writes = [write for write in rig.bus.writes if write.servo == 1]
         after = writes[[write.value(reg.TORQUE) for write in writes].index(0) :]
         assert all(write.value(reg.GOAL) is None for write in after) and after[-1].value(reg.TORQUE) == 0
@@ -365,7 +366,7 @@ async def test_parking_takes_our_caps_out_of_the_servos_without_waking_them(tmp_
 async def test_a_servo_that_keeps_its_torque_keeps_its_cap_and_the_others_lose_theirs(rig):
     await rig.move(shoulder_pan=5)
     rig.bus.servos[0].pinned[reg.TORQUE], rig.bus.servos[1].silent = 1, True
-    assert not (await rig.care.release({"supported": True})).ok
+    assert not (await rig.parking.release(supported=True)).ok
     assert [speed for speed, _ in caps(rig.bus)] == [1023, 1023, 0, 0, 0, 0]
 
 

@@ -4,6 +4,7 @@ import math
 import pytest
 
 from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.common.errors import UsageError
 
 
@@ -11,7 +12,7 @@ from quackd_mcp.common.errors import UsageError
 def scene(tmp_path):
     def load(text, seed=None):
         (path := tmp_path / "scene.yaml").write_bytes(text.encode())
-        return load_scene(path, seed)
+        return load_scene(SO101, path, seed)
 
     return load
 
@@ -34,7 +35,7 @@ def test_a_seed_scatters_what_has_no_position_the_same_way_each_time_and_apart(s
         things = scene(text, seed)
         assert things[3].box.centre == (0.2, 0, 0.015)
         assert min(math.dist(a.box.centre, b.box.centre) for a, b in itertools.combinations(things, 2)) > 0.055
-    assert load_scene(None, None)[0].box.centre == (0.23, 0, 0.015) != load_scene(None, 0)[0].box.centre
+    assert load_scene(SO101, None, None)[0].box.centre == (0.23, 0, 0.015) != load_scene(SO101, None, 0)[0].box.centre
 
 
 @pytest.mark.parametrize(

@@ -4,23 +4,23 @@ import sys
 import pytest
 
 from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
-from quackd_mcp.bodies.arm.backends.sim.servos import START, SimServos
-from quackd_mcp.bodies.arm.control.arm import Arm
-from quackd_mcp.bodies.seam import Interlock, Setup
+from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from tests.support.arm import Rig
 from tests.support.sim import AROUND_THE_CUBE
 
 
-def opened(start=START):
-    servos = SimServos(load_scene(None, None), start)
+def opened(start=SO101.folded):
+    servos = SimServos(SO101, load_scene(SO101, None, None), start)
     servos.open()
     servos.read(0)
     return servos
 
 
 async def test_a_gripped_cube_comes_up_stays_for_a_minute_and_falls_when_let_go():
-    servos = SimServos(load_scene(None, None), AROUND_THE_CUBE)
+    servos = SimServos(SO101, load_scene(SO101, None, None), AROUND_THE_CUBE)
     servos.virtual_time = True
-    arm = Arm(servos, Setup("lerobot:mujoco", "test", interlock=Interlock(True)))
+    arm = Rig(servos).arm
 
     def height():
         return servos.physics.world.things[0].box.frame.origin[2]
@@ -44,7 +44,7 @@ def test_a_settled_world_is_not_stepped_until_a_goal_changes():
     for tick in range(250):
         servos.read(tick * 0.04)
     assert servos.physics.data.time < 1
-    servos.write((20, *START[1:]), (90,) * 6)
+    servos.write((20, *SO101.folded[1:]), (90,) * 6)
     assert servos.read(11).position[0] == pytest.approx(20, abs=0.1)
 
 

@@ -5,14 +5,16 @@ import re
 import pytest
 
 from quackd_mcp.bodies.arm.commands.cli.camera import calibrate_camera
-from quackd_mcp.bodies.arm.perception.calibration import camera_store
+from quackd_mcp.bodies.arm.control.saved_camera import camera_store
 from quackd_mcp.bodies.camera import Shot
 from quackd_mcp.bodies.webcam.capture import Webcam
 from quackd_mcp.common.errors import QuackdError
+from quackd_mcp.common.geometry import upright
 from quackd_mcp.common.options import RobotOptions
-from quackd_mcp.rendering.drawing import Pinhole, at, box, draw
+from quackd_mcp.rendering.camera_model import CameraModel
+from quackd_mcp.rendering.drawing import box, draw
 
-CAMERA = Pinhole((0.45, -0.35, 0.4), (0.2, 0, 0))
+CAMERA = CameraModel.looking_at((0.45, -0.35, 0.4), (0.2, 0, 0))
 OPTIONS = RobotOptions(camera=0)
 
 
@@ -25,7 +27,7 @@ class Operator(io.StringIO):
 
     def readline(self):
         x, y = (int(cm) / 100 for cm in re.findall(r"=(-?\d+) cm", self.capsys.readouterr().out)[-2:])
-        self.cube = [box(at(x, y, 0.015), (0.015,) * 3, (0.1, 0.7, 0.2))]
+        self.cube = [box(upright((x, y, 0.015)), (0.015,) * 3, (0.1, 0.7, 0.2))]
         return "\n"
 
 

@@ -1,6 +1,7 @@
 """Letting go works whatever else is broken, and what is saved binds the arm that is served, or is refused."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
 import pytest
@@ -49,6 +50,21 @@ def test_release_needs_no_optional_file_camera_policy_or_scene(bus, home, tmp_pa
     with pytest.raises(QuackdError, match=r"robots\.json is damaged .* add --address"):
         app.release(robot="arm-01", yes=True)
     app.release(robot="arm-01", yes=True, options=bus.options)
+    assert limp(bus)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_text("{")], ids=["missing", "damaged"])
+def test_release_needs_no_calibration_but_still_asks_and_reads_back(bus, damage):
+    damage(Path(bus.options.calibration))
+    power(bus)
+    with pytest.raises(QuackdError, match="a person at a terminal"):
+        app.release(robot="arm-01")
+    assert all(servo[reg.TORQUE] for servo in bus.servos)
+    bus.servos[2].ignore_writes = 99
+    with pytest.raises(QuackdError, match="elbow_flex ignores writes"):
+        app.release(robot="arm-01", yes=True)
+    bus.servos[2].ignore_writes = 0
+    app.release(yes=True, options=RobotOptions(address=bus.options.address))
     assert limp(bus)
 
 

@@ -12,7 +12,7 @@ from quackd_mcp.bodies.arm.backends.mock import MockServos
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.bodies.arm.commands.cli import app, teaching
-from quackd_mcp.bodies.arm.models.geometry import tool_position
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.cli import robots
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.options import RobotOptions
@@ -55,7 +55,7 @@ def bus(tmp_path):
 def on_the_real_arm(tmp_path, pose, work):
     async def run():
         with PacedBus(tmp_path / "paced", example_calibration(), pose) as bus:
-            async with bench(RealServos(str(bus.path), bus.calibration), "lerobot:real") as real:
+            async with bench(RealServos(SO101, str(bus.path), bus.calibration), "lerobot:real") as real:
                 bus.arm = real.body.arm
                 await work(real)
 
@@ -93,7 +93,7 @@ def test_align_finds_the_table_by_hand_and_narrows_the_margin(bus, tmp_path, mon
         assert (state.aligned, state.table_margin_m) == (True, 0.005)
         assert "shut on nothing" in (await real("pick", x=0.22, y=0)).summary
         truly = np.radians([*(real.body.arm.snapshot.position[:5] + offsets), 0])
-        assert tool_position(truly) == pytest.approx((0.205, 0, 0.005), abs=0.008)
+        assert SO101.tool_position(truly) == pytest.approx((0.205, 0, 0.005), abs=0.008)
         assert "the table" in (await real("move_to", x=0.2, y=0, z=-0.02)).summary
 
     on_the_real_arm(tmp_path, (0, -10, 20, 70, 0, 40), work)
@@ -120,7 +120,7 @@ async def test_a_pose_and_a_recorded_run_become_choices(tmp_path):
     await anyio.to_thread.run_sync(lambda: teaching.save_motion("wave", run, last=3, robot=MOCK))
     await anyio.to_thread.run_sync(lambda: teaching.save_pose("up", at=(10, -20, -40, 0, 30), robot=MOCK))
 
-    async with bench(MockServos(), MOCK) as mock:
+    async with bench(MockServos(SO101), MOCK) as mock:
         schemas = {verb.name: input_schema(verb.args)["properties"] for verb in mock.body.verbs}
         assert schemas["go_to_pose"] == {"pose": {"type": "string", "enum": ["home", "up"]}}
         assert schemas["perform"] == {"motion": {"type": "string", "enum": ["wave"]}}

@@ -2,32 +2,37 @@ import math
 
 import pytest
 
-from quackd_mcp.bodies.arm.backends.sim.scene import Item
-from quackd_mcp.bodies.arm.commands.cli.camera import SPOTS
-from quackd_mcp.bodies.arm.perception.calibration import camera_store, measure
+from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry
+from quackd_mcp.bodies.arm.control.saved_camera import camera_store
+from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.perception.calibration import measure
 from quackd_mcp.common.errors import QuackdError
-from quackd_mcp.rendering.drawing import Pinhole
+from quackd_mcp.rendering.camera_model import CameraModel
 from tests.support.commands import on_asyncio
 from tests.support.sight import by_camera, calibrated_by_the_arm
+
+SPOTS = [(x / 100, y / 100) for x, y in SO101.calibration_spots_cm]
 
 
 def spots_seen_by(camera):
     points = [(x, y, 0.015) for x, y in SPOTS]
-    return [(point, (u / depth, v / depth)) for point, (u, v, depth) in zip(points, camera.seen(points), strict=True)]
+    return [
+        (point, (u / depth, v / depth)) for point, (u, v, depth) in zip(points, camera.project(points), strict=True)
+    ]
 
 
 def calibrate_exactly(arm, name="front"):
-    view = arm.body.sight.cameras[0].view
-    with camera_store(arm.body.arm.key).update() as saved:
+    view = arm.body.cameras[0].view
+    with camera_store(arm.body.arm.files.key).update() as saved:
         saved.measured = measure(name, view.size, spots_seen_by(view), 0.03)
 
 
 @on_asyncio
 async def test_an_arm_that_calibrates_its_own_camera_then_stacks_by_sight():
-    async with by_camera([Item(name="cube").at(0.235, 0.006, 8)]) as arm:
+    async with by_camera([SceneEntry(name="cube").at(0.235, 0.006, 8)]) as arm:
         assert "calibrate-camera" in (await arm("pick", target="red")).summary
         found = await calibrated_by_the_arm(arm)
-        assert math.dist(found.eye, arm.body.sight.cameras[0].view.eye) < 0.03
+        assert math.dist(found.eye, arm.body.cameras[0].view.eye) < 0.03
     async with by_camera() as arm:
         assert "from the camera, by colour" in (await arm.must("pick", target="the Red cube")).summary
         assert (await arm.must("place", target="blue_cube")).data["seen"]
@@ -36,7 +41,7 @@ async def test_an_arm_that_calibrates_its_own_camera_then_stacks_by_sight():
 
 @on_asyncio
 async def test_a_thing_that_the_arm_has_just_hidden_is_remembered_and_said_to_be():
-    things = [Item(name="cube").at(0.26, 0, 0), Item(name="behind", colour="blue").at(0.185, 0, 30)]
+    things = [SceneEntry(name="cube").at(0.26, 0, 0), SceneEntry(name="behind", colour="blue").at(0.185, 0, 30)]
     async with by_camera(things) as arm:
         calibrate_exactly(arm)
         await arm.must("go_to_pose", pose="home")
@@ -50,7 +55,7 @@ async def test_a_thing_that_the_arm_has_just_hidden_is_remembered_and_said_to_be
 
 @on_asyncio
 async def test_two_of_a_colour_must_be_told_apart_and_another_cameras_calibration_is_not_used():
-    async with by_camera([Item(name="a").at(0.24, 0.08, 10), Item(name="b").at(0.24, -0.08, 10)]) as arm:
+    async with by_camera([SceneEntry(name="a").at(0.24, 0.08, 10), SceneEntry(name="b").at(0.24, -0.08, 10)]) as arm:
         calibrate_exactly(arm)
         assert "red block 1, red block 2" in (await arm("pick", target="red")).summary
         assert "name a colour" in (await arm("pick", target="spanner")).summary.lower()
@@ -61,10 +66,10 @@ async def test_two_of_a_colour_must_be_told_apart_and_another_cameras_calibratio
 
 
 def test_a_calibration_that_cannot_be_trusted_is_refused():
-    good = spots_seen_by(Pinhole((0.5, 0.3, 0.4), (0.2, 0, 0)))
+    good = spots_seen_by(CameraModel.looking_at((0.5, 0.3, 0.4), (0.2, 0, 0)))
     nudged = [(good[0][0], (good[0][1][0] + 25, good[0][1][1])), *good[1:]]
     mirrored = [(point, (640 - u, v)) for point, (u, v) in good]
-    overhead = spots_seen_by(Pinhole((0.25, 0, 0.6), (0.2, 0, 0)))
+    overhead = spots_seen_by(CameraModel.looking_at((0.25, 0, 0.6), (0.2, 0, 0)))
     for spots, said in (
         (good[:5], "saw 5"),
         (nudged, "do not agree"),
@@ -84,7 +89,7 @@ def jam_the_jaw(arm, at):
 @on_asyncio
 @pytest.mark.parametrize("spot", [(0.24, 0, 0), (0.2, 0.1, 30), (0.22, -0.09, 10)])
 async def test_a_pick_fails_when_the_jaw_stops_on_something_else_and_the_cube_is_seen_on_the_table(spot):
-    async with by_camera([Item(name="cube").at(*spot)]) as arm:
+    async with by_camera([SceneEntry(name="cube").at(*spot)]) as arm:
         calibrate_exactly(arm)
         jam_the_jaw(arm, 24)
         picked = await arm("pick", target="red")

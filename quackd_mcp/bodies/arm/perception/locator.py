@@ -9,32 +9,32 @@ from typing import TYPE_CHECKING
 
 from anyio import to_thread
 
-from quackd_mcp.bodies.arm.models.geometry import HAND, Box, link_boxes, link_frames
+from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.perception.clear_view import LAG_S, step_aside
 from quackd_mcp.bodies.arm.perception.labels import EXAMPLES, label_in
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import Finder, Target
+from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, ObjectLocator, Target
 from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import QuackdError
 
 if TYPE_CHECKING:
-    from quackd_mcp.bodies.arm.perception.tabletop import Sighting, View
+    from quackd_mcp.bodies.arm.perception.tabletop import Detection, TableView
 
 REMEMBERED_S = 60
-# The arm is never quite where the model has it.
+# The arm and what it holds are masked out with this much to spare, since neither is exactly where the model has it.
 _ARM_SLACK_M, _HELD_SLACK_M, _SAME_M = 0.002, 0.006, 0.03
 _UNMOVED_M, _SAME_SIZE_M = 0.012, 0.005
 
 
 @dataclass(frozen=True)
-class Seen(Target):
+class TrackedObject(Target):
     label: str = ""
     clear: bool = True
     at_s: float = 0
 
 
-class Unseen(list[Target]):
+class CameraUnavailable(list[Target]):
     """No things, because the camera cannot be used. Work at a position goes on, as it does with no camera."""
 
     def __init__(self, why: Refused) -> None:
@@ -42,23 +42,20 @@ class Unseen(list[Target]):
         self.why = why
 
 
-class CameraFinder(Finder):
+class CameraLocator(ObjectLocator):
     guide = f"The camera finds things: {EXAMPLES}."
 
-    def __init__(self, space: PlanningScene, camera: Camera) -> None:
-        self._space, self._camera = space, camera
-        self._remembered: list[Seen] = []
-        self._surveyed: tuple[View, list[Seen]] | None = None
-
-    def known(self) -> None:
-        return None
+    def __init__(self, arm: Arm, scene: PlanningScene, camera: Camera) -> None:
+        self._arm, self._scene, self._camera = arm, scene, camera
+        self._remembered: list[TrackedObject] = []
+        self._surveyed: tuple[TableView, list[TrackedObject]] | None = None
 
     async def survey(self) -> Sequence[Target]:
         try:
             view, seen = await self._look()
         except Refused as why:
-            return Unseen(why)
-        held = self._space.held(await self._space.arm.look())
+            return CameraUnavailable(why)
+        held = self._scene.held(await self._arm.read())
         hidden = await to_thread.run_sync(self._still_hidden, view, seen, held, abandon_on_cancel=True)
         seen = [*(thing for thing in seen if not any(_same(thing, old) for old in hidden)), *hidden]
         named = _told_apart(seen, held)
@@ -67,16 +64,16 @@ class CameraFinder(Finder):
         return named
 
     def choose(self, name: str, seen: Sequence[Target]) -> Target:
-        if isinstance(seen, Unseen):
+        if isinstance(seen, CameraUnavailable):
             raise seen.why
         label = label_in(name)
         # The colour says more than the noun, which may be any: "the red pill box".
-        alike = [thing for thing in seen if isinstance(thing, Seen) and thing.label == label]
+        alike = [thing for thing in seen if isinstance(thing, TrackedObject) and thing.label == label]
         try:
             found = alike[0] if len(alike) == 1 else super().choose(name, seen)
         except Refused as why:
             raise Refused(f"{why}. {'If the arm hides it, move the arm' if label else EXAMPLES.capitalize()}") from None
-        if isinstance(found, Seen) and not found.clear:
+        if isinstance(found, TrackedObject) and not found.clear:
             raise Refused(
                 f"the camera cannot place {found.name}: part of it is hidden, or it is not shaped like a box. "
                 "Move the arm out of the way, or give x and y"
@@ -85,13 +82,13 @@ class CameraFinder(Finder):
 
     async def recheck(self, expected: Target) -> Target | None:
         """A hand that has just let go usually hides the thing, so it is moved aside where there is a clear way."""
-        if not isinstance(expected, Seen):
+        if not isinstance(expected, TrackedObject):
             return None
-        if (await self._space.arm.look()).holding:
+        if (await self._arm.read()).holding:
             return await self._left_behind(expected)
         others = [old for old in self._remembered if old.name != expected.name]
 
-        def nearest(seen: Sequence[Seen]) -> Seen | None:
+        def nearest(seen: Sequence[TrackedObject]) -> TrackedObject | None:
             alike = (it for it in seen if it.clear and it.label == expected.label)
             new = (it for it in alike if not any(_same(it, old) for old in others))
             return min(new, key=lambda thing: math.dist(thing.box.centre, expected.box.centre), default=None)
@@ -99,14 +96,14 @@ class CameraFinder(Finder):
         try:
             view, seen = await self._look(expected)
             if not ((found := nearest(seen)) and _same(found, expected)) and view.hides(view.arm, expected.box):
-                await step_aside(self._space, view, expected, [*seen, *others])
+                await step_aside(self._arm, self._scene, view, expected, [*seen, *others])
                 found = nearest((await self._look(expected))[1])
         except Refused:
             return None
         self._remembered = [*others, *filter(None, [found])]
         return found
 
-    async def _left_behind(self, lifted: Seen) -> Seen | None:
+    async def _left_behind(self, lifted: TrackedObject) -> TrackedObject | None:
         """The thing that should be in the hand, if it is seen on the table. The hand itself is masked out."""
         if not self._surveyed:
             return None
@@ -114,7 +111,7 @@ class CameraFinder(Finder):
         was = next((old for old in surveyed if old.name == lifted.name), lifted)
         others = [old for old in surveyed if old is not was]
 
-        def find(seen: Sequence[Seen]) -> Seen | None:
+        def find(seen: Sequence[TrackedObject]) -> TrackedObject | None:
             alike = [it for it in seen if it.label == was.label and not it.flat]
             if any(math.dist(it.box.centre, was.box.centre) < _UNMOVED_M for it in alike):
                 return was
@@ -124,39 +121,41 @@ class CameraFinder(Finder):
             sized = (it for it in new if math.dist(sorted(it.box.half), sorted(was.box.half)) < _SAME_SIZE_M)
             return next((it for it in sized if not before.hides(cover, it.box)), None)
 
-        async def look() -> Seen | None:
+        async def look() -> TrackedObject | None:
             return await to_thread.run_sync(find, (await self._look())[1], abandon_on_cancel=True)
 
         try:
             if not await look():
                 return None
             # A stream's picture may still show the moment before the lift.
-            if trouble := (await self._space.arm.dwell(LAG_S)).trouble:
-                raise QuackdError(f"while looking whether {lifted.name} was picked up, {trouble}")
+            if failure := (await self._arm.dwell(LAG_S)).failure:
+                raise QuackdError(f"while looking whether {lifted.name} was picked up, {failure}")
             return await look()
         except Refused:
             return None
 
-    async def _look(self, expected: Seen | None = None) -> tuple["View", list[Seen]]:
-        saved = self._space.arm.saved.camera()
-        image, now = await self._camera.fresh(), await self._space.arm.look()
-        angles, held = self._space.angles(now.position), self._space.held(now)
-        arm = [_padded(box, _ARM_SLACK_M) for boxes in link_boxes(angles).values() for box in boxes]
+    async def _look(self, expected: TrackedObject | None = None) -> tuple["TableView", list[TrackedObject]]:
+        saved = self._arm.saved.camera()
+        image, now = await self._camera.fresh(), await self._arm.read()
+        angles, held = self._scene.angles(now.position), self._scene.held(now)
+        arm = [box.padded((_ARM_SLACK_M,) * 3) for box in self._arm.model.boxes(angles)]
         if held:
-            arm.append(_padded(held.box.seen_from(link_frames(angles)[HAND]), _HELD_SLACK_M))
-        table_m = self._space.surroundings(now).table_m
+            arm.append(held.box.seen_from(self._arm.model.hand_frame(angles)).padded((_HELD_SLACK_M,) * 3))
+        table_m, _ = self._scene.table()
 
-        def look() -> tuple["View", list[Seen]]:
-            from quackd_mcp.bodies.arm.perception.tabletop import View
+        def look() -> tuple["TableView", list[TrackedObject]]:
+            from quackd_mcp.bodies.arm.perception.tabletop import TableView
 
-            view = View(saved.for_frames_of(self._camera.name, image.size), table_m, saved.cube_m, arm)
+            view = TableView(saved.for_frames_of(self._camera.name, image.size), table_m, saved.cube_m, arm)
             # A stack's height is hard to see, but that of one which the arm has just built is known.
             atop = view.standing_at(image, expected.label, expected.box) if expected else []
-            return view, [_seen(sighting) for sighting in (*view.sightings(image), *atop)]
+            return view, [_seen(detection) for detection in (*view.detections(image), *atop)]
 
         return await to_thread.run_sync(look, abandon_on_cancel=True)
 
-    def _still_hidden(self, view: "View", seen: Sequence[Seen], held: Target | None) -> list[Seen]:
+    def _still_hidden(
+        self, view: "TableView", seen: Sequence[TrackedObject], held: Target | None
+    ) -> list[TrackedObject]:
         """What was in clear view a moment ago, is behind the arm now, and has not turned up anywhere else."""
         moved = {it.label for it in seen if it.clear and not any(_same(it, old) for old in self._remembered)}
         return [
@@ -170,11 +169,7 @@ class CameraFinder(Finder):
         ]
 
 
-def _padded(box: Box, by: float) -> Box:
-    return Box(box.frame, (box.half[0] + by, box.half[1] + by, box.half[2] + by))
-
-
-def _same(one: Seen, other: Seen) -> bool:
+def _same(one: TrackedObject, other: TrackedObject) -> bool:
     return one.label == other.label and math.dist(one.box.centre, other.box.centre) < _SAME_M
 
 
@@ -182,16 +177,18 @@ def _source(label: str) -> str:
     return f"the camera, by {'ArUco marker' if label.startswith('marker') else 'colour'}"
 
 
-def _seen(sighting: "Sighting") -> Seen:
-    label, flat = sighting.label, sighting.flat
-    called = ("pad", "mat", "mark") if flat else ("cylinder", "can") if sighting.round else ("box", "cube", "block")
-    return Seen("", sighting.box, _source(label), sighting.round, flat, called, label, sighting.clear, monotonic())
+def _seen(detection: "Detection") -> TrackedObject:
+    label, flat = detection.label, detection.flat
+    called = SHAPE_WORDS["pad" if flat else "cylinder" if detection.round else "box"]
+    return TrackedObject(
+        "", detection.box, _source(label), detection.round, flat, called, label, detection.clear, monotonic()
+    )
 
 
-def _told_apart(seen: Sequence[Seen], held: Target | None) -> list[Seen]:
+def _told_apart(seen: Sequence[TrackedObject], held: Target | None) -> list[TrackedObject]:
     """Things that look alike are numbered from the arm's left to its right."""
 
-    def kind(thing: Seen) -> str:
+    def kind(thing: TrackedObject) -> str:
         return thing.label if thing.label.startswith("marker") else f"{thing.label} {'mark' if thing.flat else 'block'}"
 
     named, taken = [], {held.name if held else ""}

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 
-from quackd_mcp.bodies.arm.backends.sim.scene import Thing
+from quackd_mcp.bodies.arm.backends.sim.scene import SimObject
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
-from quackd_mcp.bodies.arm.models.geometry import Box, Frame, shifted
-from quackd_mcp.bodies.arm.planning.targets import Finder, Target
+from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, ObjectLocator, Target
+from quackd_mcp.common.geometry import Box, Frame, shifted
 from quackd_mcp.common.text import clip
 
 SOURCE = "the simulator's scene"
-_CALLED = {"box": ("box", "cube", "block"), "cylinder": ("cylinder", "can"), "pad": ("pad", "mat", "mark")}
 
 
-class SceneFinder(Finder):
+class SimLocator(ObjectLocator):
     def __init__(self, servos: SimServos) -> None:
         self._servos = servos
         names = (
@@ -24,7 +23,7 @@ class SceneFinder(Finder):
         return [_target(thing) for thing in self._servos.physics.world.things]
 
 
-def _target(thing: Thing) -> Target:
+def _target(thing: SimObject) -> Target:
     # A toppled thing's axes are named afresh, by a turn that keeps them right-handed.
     axes, half = thing.box.frame[1:], thing.box.half
     up = max(range(3), key=lambda axis: abs(axes[axis][2]))
@@ -32,4 +31,4 @@ def _target(thing: Thing) -> Target:
     sign = 1 if axes[up][2] > 0 else -1
     frame = Frame(thing.box.centre, axes[x], shifted((0, 0, 0), axes[y], sign), shifted((0, 0, 0), axes[up], sign))
     box, standing = Box(frame, (half[x], half[y], half[up])), thing.shape == "cylinder" and up == 2
-    return Target(thing.name, box, SOURCE, standing, thing.shape == "pad", (thing.colour, *_CALLED[thing.shape]))
+    return Target(thing.name, box, SOURCE, standing, thing.shape == "pad", (thing.colour, *SHAPE_WORDS[thing.shape]))

@@ -1,4 +1,4 @@
-"""The one picture that the arm's cameras make together."""
+"""The one picture that a robot's cameras make together."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

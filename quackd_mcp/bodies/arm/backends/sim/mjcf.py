@@ -1,0 +1,39 @@
+"""The arm's MJCF file with a table, a camera and the scene's objects added. It needs no mesh and no GL."""
+
+from collections.abc import Iterable, Sequence
+
+from quackd_mcp.bodies.arm.backends.sim.scene import COLOURS, SimObject
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+
+STEP_S = 0.002
+CAMERA = "front"
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return " ".join(f"{value:.7g}" for value in values)
+
+
+def _thing(thing: SimObject) -> str:
+    (frame, half), looks = thing.box, f'class="object" rgba="{_numbers(COLOURS[thing.colour])} 1"'
+    placement = f'pos="{_numbers(frame.origin)}" xyaxes="{_numbers(frame.x + frame.y)}"'
+    size = _numbers(half[::2] if thing.shape == "cylinder" else half)
+    if thing.shape == "pad":
+        return f'<geom type="box" {placement} size="{size}" {looks} contype="0" conaffinity="0"/>'
+    geom = f'<geom type="{thing.shape}" size="{size}" mass="{thing.mass_kg}" {looks}/>'
+    return f"<body {placement}><freejoint/>{geom}</body>"
+
+
+def world_xml(model: ArmModel, things: Sequence[SimObject]) -> str:
+    """The arm's angles come first in `qpos`, then seven numbers for each thing that is not a pad."""
+    # Elliptic cones with a high impratio keep a gripped object from sliding out, and the no-slip pass from creeping.
+    return f"""{model.mjcf.rpartition("</mujoco>")[0]}
+      <option timestep="{STEP_S}" integrator="implicitfast" cone="elliptic" impratio="10" noslip_iterations="2"/>
+      <size memory="16M"/>
+      <default><default class="object"><geom solref="0.01 1" condim="4" friction="0.6"/></default></default>
+      <worldbody>
+        <light directional="true" pos="0 0 2" dir="-0.3 0.2 -1" castshadow="false"/>
+        <camera name="{CAMERA}" pos="0.6 0 0.5" xyaxes="0 1 0 -0.72 0 0.69" fovy="50"/>
+        <geom name="table" class="object" type="plane" size="1 1 0.1" rgba="0.62 0.6 0.57 1"/>
+        {"".join(map(_thing, things))}
+      </worldbody>
+    </mujoco>"""
