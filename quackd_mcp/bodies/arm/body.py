@@ -53,7 +53,7 @@ class ArmBody(Body):
         servos: Servos,
         make_locator: Callable[[Arm, PlanningScene, Camera], ObjectLocator] | None = None,
     ) -> None:
-        """Things are found by asking the simulator, or else with the first camera. `make_finder` overrides both."""
+        """Things are found by asking the simulator, or else with the first camera. `make_locator` overrides both."""
         super().__init__(setup)
         self.hardware = setup.backend == HARDWARE
         self.datasheet, self.guide = servos.model.datasheet, guide(servos.model)

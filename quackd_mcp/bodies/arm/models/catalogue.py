@@ -34,7 +34,12 @@ SO101 = ArmModel(
 SO100 = ArmModel(
     "so100",
     "SO-100",
-    _datasheet(dof=Figure(value=6, confidence="official", source="the maker's model")),
+    _datasheet(
+        dof=Figure(value=6, confidence="official", source="the maker's model"),
+        payload_kg=Figure(
+            value=0.5, source="the SO-101's, which has the same servos and reach", note="much less at full reach"
+        ),
+    ),
     folded=(0.0, -90.0, 85.0, 0.0, 0.0, 100.0),
 )
 MODELS = {model.name: model for model in (SO101, SO100)}

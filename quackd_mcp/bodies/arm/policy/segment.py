@@ -46,7 +46,7 @@ class Segment:
     _held_since: float | None = None
 
     async def run(self, task: str, seconds: float) -> str | None:
-        """Why it ended early, or None. Trouble before the first action is raised, because nothing has moved."""
+        """Why it ended early, or None. A failure before the first action is raised, because nothing has moved."""
         self._start = (await self.arm.read()).position
         self._began, self._seconds = self.now(), seconds
         try:

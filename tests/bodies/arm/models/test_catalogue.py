@@ -14,6 +14,7 @@ from quackd_mcp.cli import robots
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import RobotOptions
 from tests.support.arm import PacedBus
+from tests.support.commands import quackd
 from tests.support.sim import bench, simulated
 
 
@@ -55,6 +56,11 @@ async def test_an_so100_on_the_bus_reaches_a_place(tmp_path):
             await arm.must("move_to", x=0.25, y=0.05, z=0.12)
             angles = [math.radians(value) for value in bus.pose()]
             assert math.dist(SO100.tool_position(angles), (0.25, 0.05, 0.12)) < 0.003
+
+
+def test_the_pilot_does_the_pick_and_place_task_on_an_so100(tmp_path):
+    done = quackd("pilot", "arm-pick-place", "--arm-model", "so100", "--llm", "fake", cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 async def test_a_simulated_so100_stacks_the_cubes():

@@ -33,7 +33,9 @@ def _despite_damage(robot: str | None, options: RobotOptions) -> Setup | None:
                 return Setup(server.robot, robot, replace(options, address=options.address or server.address))
         if options.address:
             return replace(resolve(REAL, options), name=robot)
-        raise UsageError(f"{damage}. To reach the arm without it, add --address PORT and --calibration ID") from None
+        raise UsageError(
+            f"{damage}. To reach the arm without it, add --address PORT and, to move it, --calibration ID"
+        ) from None
     return None
 
 
