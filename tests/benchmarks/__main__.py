@@ -1,4 +1,4 @@
-"""Runs the benchmarks and writes one table."""
+"""Runs the benchmarks and writes a table for each topic."""
 
 import argparse
 import importlib
@@ -48,29 +48,34 @@ def line(row):
     return f"| {' | '.join(cells)} |"
 
 
+def publish(topic, table, topics):
+    """Replace one topic's section. A ratio's two sides always come from the same run, since they share a row."""
+    head, _, results = PAGE.read_text(encoding="utf-8").partition(MARK)
+    sections = {text.split()[0]: f"### {text.strip()}" for text in results.split("\n### ")[1:]} | {topic: table}
+    kept = [sections[name] for name in topics if name in sections]
+    PAGE.write_text("\n\n".join([head + MARK, *kept]) + "\n", encoding="utf-8")
+
+
 def main():
     topics = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py"))
     parser = argparse.ArgumentParser("python dev.py bench", description=__doc__)
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(topics)}; by default, all")
     parser.add_argument("--peer", nargs="?", const=True, help="compare with the peer: install it, or name its command")
-    parser.add_argument("--write", action="store_true", help="put the table in docs/benchmarks.md")
+    parser.add_argument("--write", action="store_true", help="put each topic that finishes in docs/benchmarks.md")
     given = parser.parse_args()
     if unknown := set(given.topics) - set(topics):
         parser.error(f"no benchmark named {', '.join(unknown)}")
-    if given.write and given.topics:
-        parser.error("--write publishes one whole run, so it takes no topics")
     peer = install_peer() if given.peer is True else given.peer and Path(given.peer)
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    table = [
-        f"One run on {time.strftime('%Y-%m-%d')}: {machine}.\n",
-        "| Figure | Ours | Beside | Ratio | Target |",
-        "|---" * 5 + "|",
-    ]
-    print(*table, sep="\n")
     failed = []
     for topic in given.topics or topics:
-        print(heading := f"| **[{topic}](../tests/benchmarks/bench_{topic}.py)** | | | | |")
-        table.append(heading)
+        table = [
+            f"### {topic}\n",
+            f"[Method](../tests/benchmarks/bench_{topic}.py). One run on {time.strftime('%Y-%m-%d')}: {machine}.\n",
+            "| Figure | Ours | Beside | Ratio | Target |",
+            "|---" * 5 + "|",
+        ]
+        print(*table, sep="\n")
         with tempfile.TemporaryDirectory() as os.environ["QUACKD_HOME"]:
             try:
                 for row in importlib.import_module(f"tests.benchmarks.bench_{topic}").measure(peer):
@@ -79,11 +84,11 @@ def main():
             except Exception:
                 traceback.print_exc()
                 failed.append(topic)
+                continue
+        if given.write:
+            publish(topic, "\n".join(table), topics)
     if failed:
-        sys.exit(f"These did not finish, so nothing was written: {', '.join(failed)}")
-    if given.write:
-        head = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-        PAGE.write_text("\n".join([head + MARK, "", *table, ""]), encoding="utf-8")
+        sys.exit(f"These did not finish, and were not written: {', '.join(failed)}")
 
 
 main()
