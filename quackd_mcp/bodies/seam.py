@@ -138,7 +138,7 @@ class Command:
     moves: bool = False
     """If so it runs as the one motion: refused while busy, ended by any stop."""
     lets_go: bool = False
-    """Whether all that it does is switch torque off. It then gets no leave to send goals, and works after any fault."""
+    """Whether all that it does is switch torque off. It may then send no goals, and works after any fault."""
 
 
 class Body(ABC):

@@ -39,9 +39,9 @@ def resume() -> int:
         say("No robot is halted.")
         return 0
     for server, status in servers:
-        say(_held_back(str(server), status["halted"]))
+        say(_what_resume_clears(str(server), status["halted"]))
     for latch in stored:
-        say(_held_back(f"{latch.name} (no server)", latch.halted))
+        say(_what_resume_clears(f"{latch.name} (no server)", latch.halted))
     if not agrees("Let clients move the robot again?"):
         return 1
     # With the count of stops, so that one which came while the question was open is not cleared unseen.
@@ -54,7 +54,7 @@ def resume() -> int:
     return 0 if all(resumed) and all(said["ok"] for said in answers.values()) else 1
 
 
-def _held_back(robot: str, halted: str | None) -> str:
+def _what_resume_clears(robot: str, halted: str | None) -> str:
     return f"{robot}: halted by {halted}" if halted else f"{robot}: its budget will be refilled"
 
 
@@ -82,15 +82,11 @@ def deny(question: str | None = None, /) -> int:
     return 0 if all(denied) else 1
 
 
-def _running() -> list[tuple[RunningServer, dict[str, Any]]]:
-    # A frozen server is named, and does not keep the operator from the others.
-    if found := running_servers(on_silence=say):
-        return found
-    raise QuackdError(f"no running server answers under {home()}")
-
-
 def _waiting(question: str | None) -> list[tuple[RunningServer, dict[str, Any]]]:
-    waiting = [(server, asked) for server, status in _running() for asked in status["waiting"]]
+    # A frozen server is named, and does not keep the operator from the others.
+    if not (running := running_servers(on_silence=say)):
+        raise QuackdError(f"no running server answers under {home()}")
+    waiting = [(server, asked) for server, status in running for asked in status["waiting"]]
     if chosen := [(server, asked) for server, asked in waiting if question in (None, asked["id"])]:
         return chosen
     raise QuackdError(f"no call{f' with the id {question}' if question else ''} is waiting for a person")

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from cyclopts import App
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from quackd_mcp.bodies.registry import is_kind, kinds, make_body
 from quackd_mcp.bodies.seam import Setup
@@ -19,16 +19,12 @@ from quackd_mcp.common.store import Store
 app = App(name="robot", help="Save robots under names, for `--robot NAME`.\n\nExample: `quackd robot list`")
 
 
-class SavedRobot(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class SavedRobot(BaseModel, defer_build=True):
     spec: str
     options: RobotOptions = NO_OPTIONS
 
 
-class Robots(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class Robots(BaseModel, defer_build=True):
     by_name: dict[str, SavedRobot] = {}
 
 

@@ -3,6 +3,10 @@
 import math
 
 
+def clamp(value: float, low: float, high: float) -> float:
+    return max(low, min(high, value))
+
+
 def wrapped(angle: float) -> float:
     """The same direction, from -pi to pi."""
     return math.remainder(angle, math.tau)

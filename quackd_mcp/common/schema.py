@@ -43,6 +43,16 @@ class Args(Closed):
     model_config = ConfigDict(strict=True)
 
 
+def refuse_conflicting_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` for a user's JSON. Letting the last of two equal keys win could silently drop a rule."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found and found[key] != value:
+            raise ValueError(f"the key '{clip(key, 60)}' is given twice, with different values")
+        found[key] = value
+    return found
+
+
 def problems(error: ValidationError) -> Iterator[tuple[KeyPath, str]]:
     """Each fault in `error`: where it is, and what is wrong with the value."""
     for found in error.errors(include_url=False):

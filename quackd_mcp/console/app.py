@@ -18,7 +18,7 @@ from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from quackd_mcp.common.errors import QuackdError
-from quackd_mcp.console.bearer import bears
+from quackd_mcp.console.bearer import has_secret
 from quackd_mcp.console.client import listed_servers, stop_all
 from quackd_mcp.console.polling import Feeds, in_thread
 
@@ -58,7 +58,7 @@ class Console:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        if scope["path"].startswith("/api/") and not bears(Request(scope), self._secret):
+        if scope["path"].startswith("/api/") and not has_secret(Request(scope), self._secret):
             await PlainTextResponse("Open the link that `quackd console` printed.", 401)(scope, receive, with_headers)
         else:
             await self._app(scope, receive, with_headers)

@@ -17,7 +17,7 @@ from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.files import replace_text
 from quackd_mcp.common.folders import folder, home
 from quackd_mcp.common.listen import Listen, Listener
-from quackd_mcp.console.bearer import bears
+from quackd_mcp.console.bearer import has_secret
 from quackd_mcp.console.client import AGE_HEADER, LISTING_VERSION, SERVER_HEADER, SERVERS_FOLDER, RunningServer
 from quackd_mcp.executor import operator
 from quackd_mcp.executor.executor import Executor
@@ -60,10 +60,8 @@ class OperatorChannel:
 
     def publish(self) -> None:
         try:
-            replace_text(
-                folder(SERVERS_FOLDER) / self._file.name,
-                json.dumps({"version": LISTING_VERSION, **asdict(self.listing)}),
-            )
+            folder(SERVERS_FOLDER)
+            replace_text(self._file, json.dumps({"version": LISTING_VERSION, **asdict(self.listing)}))
         except OSError as error:
             why = f"cannot write in {self._file.parent}: {error.strerror}"
             raise QuackdError(f"{why}. `quackd stop` could not find this process, so nothing may move") from None
@@ -85,7 +83,7 @@ class OperatorChannel:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         route = self._routes.get((request.method, scope["path"]))
-        if not bears(request, self._secret):
+        if not has_secret(request, self._secret):
             response: Response = JSONResponse({"summary": "This is the operator's channel."}, 401)
         else:
             try:
@@ -99,21 +97,19 @@ class OperatorChannel:
     async def _status(self, request: Request) -> Response:
         """All that can be said without touching the robot, so that asking a host's spare server opens no port."""
         server, now = self._server, self._server.clock()
-        state = server.state(server.lease.client or OPERATOR, Reading(""))
+        client = server.lease.client or OPERATOR
+        state, task = server.state(client, Reading("")), server.client_state(client).task
         waiting = [
             {"id": asked.id, "client": asked.client.name, "tool": asked.tool, "arguments": asked.arguments}
             | {"text": asked.text, "expires_in_s": round(asked.expires_at - now)}
             for asked in server.approvals.waiting(now)
         ]
-        task = server.client_state(server.lease.client or OPERATOR).task
         shared = {"halted", "controller", "moving", "verdict", "task", "operator_budget", "aborted"}
         about = {
             "robot": server.body.setup.spec,
             "identity": server.body.identity,
             "hardware": server.body.hardware,
             "camera": server.body.has_camera,
-        }
-        about |= {
             "serves_clients": self._serves_clients,
             "dry_run": server.dry_run,
             "yes": server.yes,
@@ -140,21 +136,21 @@ class OperatorChannel:
         return Response(jpeg, media_type="image/jpeg") if jpeg else Response(status_code=204)
 
     async def _stop(self, request: Request) -> Response:
-        return _said(await operator.stop(self._server))
+        return _response(await operator.stop(self._server))
 
     async def _resume(self, request: Request) -> Response:
         """Given the `stops` of a status, it cannot clear a halt that came after the operator looked."""
         given = json.loads(await request.body() or "{}")
         if given.get("stops", self._server.stops) != self._server.stops:
-            return _said(CallResult("halted", "There has been another stop since, so nothing was resumed."))
-        return _said(await operator.resume(self._server))
+            return _response(CallResult("halted", "There has been another stop since, so nothing was resumed."))
+        return _response(await operator.resume(self._server))
 
     async def _answer(self, request: Request) -> Response:
         given = await request.json()
         question = self._executor.answer(given["id"], given["yes"] is True, by=OPERATOR.name)
         if question is None:
-            return _said(CallResult("failed", "That question was answered already, or has expired."))
-        return _said(CallResult(None, f"{question.tool} is {'approved' if question.answer else 'denied'}."))
+            return _response(CallResult("failed", "That question was answered already, or has expired."))
+        return _response(CallResult(None, f"{question.tool} is {'approved' if question.answer else 'denied'}."))
 
     async def _command(self, request: Request) -> Response:
         given = await request.json()
@@ -168,10 +164,8 @@ class OperatorChannel:
             group.start_soon(end_with_the_connection)
             result = await operator.command(self._server, given["name"], given["arguments"], given.get("stops"))
             group.cancel_scope.cancel()
-        return _said(result)
+        return _response(result)
 
 
-def _said(result: CallResult) -> Response:
-    return JSONResponse(
-        {"ok": result.gate is None, "gate": result.gate, "summary": result.summary, "data": result.data}
-    )
+def _response(result: CallResult) -> Response:
+    return JSONResponse({"ok": result.ok, "gate": result.gate, "summary": result.summary, "data": result.data})

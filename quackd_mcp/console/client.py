@@ -42,20 +42,17 @@ class RunningServer:
         return f"{self.robot} (pid {self.pid})"
 
     def get(self, path: str) -> Any:
-        return json.loads(self.request("GET", path))
+        return json.loads(self.request("GET", path)[0])
 
     def post(self, path: str, body: Any = None, timeout_s: float = 5) -> dict[str, Any]:
         """An action's `ok`, `summary` and `data`."""
-        return dict(json.loads(self.request("POST", path, body, timeout_s)))
+        return dict(json.loads(self.request("POST", path, body, timeout_s)[0]))
 
     def command(self, name: str, arguments: dict[str, Any] | None = None, stops: int | None = None) -> dict[str, Any]:
         """Run one of the body's commands, unless the count of `stops` has changed. It ends if this process dies."""
         return self.post("/command", {"name": name, "arguments": arguments or {}, "stops": stops}, _COMMAND_S)
 
-    def request(self, method: str, path: str, body: Any = None, timeout_s: float = 5) -> bytes:
-        return self.exchange(method, path, body, timeout_s)[0]
-
-    def exchange(self, method: str, path: str, body: Any = None, timeout_s: float = 5) -> tuple[bytes, float]:
+    def request(self, method: str, path: str, body: Any = None, timeout_s: float = 5) -> tuple[bytes, float]:
         """The reply, and how many seconds old it was when it was sent."""
         connection = HTTPConnection("127.0.0.1", self.port, timeout=timeout_s)
         try:

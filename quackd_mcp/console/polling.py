@@ -20,9 +20,9 @@ T = TypeVar("T")
 _STALE_S = 1.0
 _PICTURE_STALE_S = 2.0
 _PICTURES = ("drawing", "camera")
-_REST_S = 0.4
+_PAUSE_S = 0.4
 # Long, because each new try would take a place in a frozen server's backlog, where a stop must find room.
-_PATIENCE_S = 60
+_FETCH_S = 60
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Feeds:
     async def _fetch(self, name: str, feed: Feed) -> None:
         began = time.monotonic()
         try:
-            feed.content, age_s = await in_thread(partial(self.server.exchange, "GET", f"/{name}", None, _PATIENCE_S))
+            feed.content, age_s = await in_thread(partial(self.server.request, "GET", f"/{name}", None, _FETCH_S))
             feed.made_at, feed.trouble = time.monotonic() - age_s, None
         except QuackdError as error:
             feed.trouble = str(error)
@@ -91,7 +91,7 @@ class Feeds:
             # Pictures are made in the process that drives the robot, so they are spaced by what they cost.
             status = self._status()
             idle = not status["moving"] and (name == "drawing" or not status["hardware"])
-            await anyio.sleep(_REST_S if idle else min(2 * (time.monotonic() - began), _REST_S))
+            await anyio.sleep(_PAUSE_S if idle else min(2 * (time.monotonic() - began), _PAUSE_S))
         feed.fetching = False
 
 

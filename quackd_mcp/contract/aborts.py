@@ -7,7 +7,7 @@ _BATTERY = re.compile(r"battery\s*(?:is\s+|drops\s+|falls\s+)?(?:below|under|<)\
 _FAILURES = re.compile(r"same\s+verb\s+fails\s+(\d{1,9})\s+times?\s+in\s+a\s+row", re.I)
 
 
-def battery_floor(lines: Iterable[str]) -> float | None:
+def battery_minimum(lines: Iterable[str]) -> float | None:
     return max((float(found.replace(",", ".")) for line in lines for found in _BATTERY.findall(line)), default=None)
 
 

@@ -93,7 +93,7 @@ class Executor:
         state = self.server.state(client, await read(self.server.body))
         summary = printable(result.summary)
         data = {"waiting": True} if result.question else result.data
-        whole = Result(ok=result.gate is None, summary=summary, state=state, gate=result.gate, data=data)
+        whole = Result(ok=result.ok, summary=summary, state=state, gate=result.gate, data=data)
         return Reply(whole, result.picture, result.question)
 
     async def _dispatch(
@@ -150,7 +150,7 @@ class Executor:
         result = await (self._move(admitted, call_id, report) if gates.acts(verb) else admitted.look())
         if result.gate != "stopped":
             for task in tasks:
-                task.score(name, result.gate is None)
+                task.score(name, result.ok)
         return result
 
     def _step(self, client: Client) -> list[Task]:

@@ -18,7 +18,7 @@ from quackd_mcp.executor.server_state import ServerState
 
 
 def _journalled(server: ServerState, action: str, result: CallResult, **fields: Any) -> CallResult:
-    server.journal.write("operator", action=action, **fields, ok=result.gate is None, summary=result.summary)
+    server.journal.write("operator", action=action, **fields, ok=result.ok, summary=result.summary)
     return result
 
 
@@ -34,10 +34,8 @@ async def stop(server: ServerState) -> CallResult:
 async def resume(server: ServerState) -> CallResult:
     """Clear the latch and refill the operator's budget. Nothing moves."""
     if server.closed:
-        refusal = CallResult(
-            "halted", f"It was halted by {server.closed}, so only starting the server again clears it."
-        )
-        return _journalled(server, "resume", refusal)
+        why = f"It was halted by {server.closed}, so only starting the server again clears it."
+        return _journalled(server, "resume", CallResult("halted", why))
     done = ["The halt is cleared." if server.halted else "It was not halted."]
     server.latches.resume()
     if server.latches.operator_task:
@@ -102,6 +100,6 @@ async def shut_down(server: ServerState, asked: bool) -> str | None:
         said = "; ".join(filter(None, [said, f"the next server may not know of a halt or a spent budget: {unsaved}"]))
     server.journal.tally()
     if server.journal.recent:
-        server.journal.write("exit", orderly=orderly and parked.gate is None, summary=said)
+        server.journal.write("exit", orderly=orderly and parked.ok, summary=said)
     server.journal.close()
     return said

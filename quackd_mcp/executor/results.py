@@ -33,8 +33,9 @@ class CallResult:
             return cls(*found)
         return cls(None if found.ok else "failed", found.summary, found.data, found.picture)
 
-    def outcome(self) -> Outcome:
-        return Outcome(self.gate is None, self.summary, self.data, self.picture)
+    @property
+    def ok(self) -> bool:
+        return self.gate is None
 
 
 @dataclass(frozen=True)

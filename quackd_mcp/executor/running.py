@@ -45,7 +45,7 @@ async def move(
 ) -> CallResult:
     """The one way to the servos: run `work` as the one motion. Nothing may await between the gates and this.
 
-    Every motion uses up the permit to park. One that ends well leaves the permit that it `earns`.
+    A motion that begins uses up the permit to park. One that ends well leaves the permit that it `earns`.
     """
     client, stops = motion.client, server.stops
     server.motion = motion
@@ -67,7 +67,7 @@ async def move(
         server.cut_short = result is None or result.gate == "stopped" or silent()
         if result is None or server.cut_short or server.halted or server.stops != stops:
             server.parking = None
-        elif result.gate is None or (result.gate == "failed" and server.body.overheated):
+        elif result.ok or (result.gate == "failed" and server.body.overheated):
             server.parking = earns
         elif result.gate != "precondition":
             server.parking = None
@@ -146,7 +146,7 @@ class AdmittedCall:
         inner = inner if isinstance(inner, Refusal) else await inner.planned()
         result = CallResult.of(inner) if isinstance(inner, Refusal) else await attempt(inner.run, self.server.body.halt)
         self.server.journal.call(self.client.name, verb, arguments, result.gate, result.summary, within=self.verb.name)
-        return result.outcome()
+        return Outcome(result.ok, result.summary, result.data, result.picture)
 
     def _admit(self, name: str, arguments: Mapping[str, Any], reading: Reading) -> "AdmittedCall | Refusal":
         # The outer verb is the motion and has paid for the step, so neither stands in its own way.

@@ -50,9 +50,8 @@ class ServerState:
         self.notices: list[str] = []
         if duckfile:
             self.notices = duckfile.fit(self.verbs, body.datasheet)
-            self.base_contract = narrowed(
-                self.base_contract, duckfile.duck, body.datasheet.amended(duckfile.duck.datasheet)
-            )
+            sheet = body.datasheet.amended(duckfile.duck.datasheet)
+            self.base_contract = narrowed(self.base_contract, duckfile.duck, sheet)
         self.approvals = Approvals()
         self.latches = Latches(body, duckfile.duck if duckfile else None, self.approvals, dry_run=dry_run)
         self.closed: str | None = None
@@ -66,10 +65,8 @@ class ServerState:
         """Whether the last motion was stopped or lost its client."""
         self.parking: ParkingPermit | None = None
         self._clients: dict[str, ClientState] = {}
-        contract = duckfile and duckfile.duck.name
-        self.journal = Journal(
-            self.id, {"robot": body.setup.spec, "contract": contract, "dry_run": dry_run, "yes": yes}
-        )
+        header = {"robot": body.setup.spec, "contract": duckfile and duckfile.duck.name, "dry_run": dry_run, "yes": yes}
+        self.journal = Journal(self.id, header)
 
     @property
     def halted(self) -> str | None:

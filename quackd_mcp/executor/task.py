@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from quackd_mcp.bodies.seam import Verb
-from quackd_mcp.contract.aborts import battery_floor, failure_limit
+from quackd_mcp.contract.aborts import battery_minimum, failure_limit
 from quackd_mcp.contract.datasheet import Datasheet
 from quackd_mcp.contract.duck import Duck
 from quackd_mcp.contract.results import Spent
@@ -29,7 +29,7 @@ class Task:
     """Spent under earlier servers."""
 
     def __post_init__(self) -> None:
-        self._battery_floor = battery_floor(self.duck.abort_when)
+        self._min_battery = battery_minimum(self.duck.abort_when)
         self._failure_limit = failure_limit(self.duck.abort_when)
 
     def minutes(self, now: float) -> float:
@@ -65,8 +65,8 @@ class Task:
         return None
 
     def aborted(self, battery_percent: float | None) -> str | None:
-        if battery_percent is not None and self._battery_floor is not None and battery_percent < self._battery_floor:
-            return f"the battery is at {battery_percent:g}%, below {self._battery_floor:g}%"
+        if battery_percent is not None and self._min_battery is not None and battery_percent < self._min_battery:
+            return f"the battery is at {battery_percent:g}%, below {self._min_battery:g}%"
         return self.failed_out
 
     def score(self, verb: str, ok: bool) -> None:

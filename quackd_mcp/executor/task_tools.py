@@ -64,9 +64,8 @@ class Remember(Args):
 def _chosen_task(server: ServerState, args: StartTask) -> DuckFile:
     if args.goal is not None and args.duck is None:
         unguarded = (VerbClass.BRAKE, VerbClass.READ, VerbClass.INTENT)
-        return goal_duck(
-            args.goal, [name for name in server.base_contract.allow if server.verbs[name].kind in unguarded]
-        )
+        allow = [name for name in server.base_contract.allow if server.verbs[name].kind in unguarded]
+        return goal_duck(args.goal, allow)
     if args.duck is None or args.goal is not None:
         raise UsageError("Give either duck or goal.")
     return parse_duck(args.duck, "duck") if "\n" in args.duck or "\r" in args.duck else bundled_duck(args.duck)

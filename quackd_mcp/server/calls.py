@@ -13,7 +13,7 @@ from quackd_mcp.executor.approvals import Question
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.gates import Refusal
 from quackd_mcp.executor.results import Reply
-from quackd_mcp.server.clients import Context, client_of, link_of, meta_text
+from quackd_mcp.server.clients import Context, client_of, http_request_of, meta_text
 from quackd_mcp.server.tools import tool_result
 
 _POLL_S = 0.1
@@ -24,17 +24,16 @@ _WITHDRAWN = "Nobody answered before the question expired or was withdrawn, as b
 class CallHandler:
     def __init__(self, executor: Executor, ctx: Context, params: types.CallToolRequestParams) -> None:
         self._executor, self._ctx, self._params = executor, ctx, params
-        self._client = client_of(ctx)
+        self._client, self._request = client_of(ctx), http_request_of(ctx)
         self._arguments: Mapping[str, Any] = params.arguments or {}
 
     async def answer(self) -> types.CallToolResult | types.InputRequiredResult:
-        link = link_of(self._ctx)
-        if link is None or self._params.name == "stop":
+        if self._request is None or self._params.name == "stop":
             return await self._answer()
         # The SDK lets a call run on when a legacy client's connection drops, and ignores a 2026 client's cancel.
         with anyio.CancelScope() as scope:
-            link.on_close = scope.cancel
-            if link.closed:
+            self._request.on_close = scope.cancel
+            if self._request.closed:
                 scope.cancel()
             return await self._answer()
         raise MCPError(types.INTERNAL_ERROR, "The call was cancelled.")
@@ -61,13 +60,10 @@ class CallHandler:
         return question in server.approvals.waiting(server.clock())
 
     async def _call(self) -> Reply:
-        ctx = self._ctx
-
         async def report(fraction: float, message: str) -> None:
-            await ctx.session.report_progress(fraction, 1.0, message)
+            await self._ctx.session.report_progress(fraction, 1.0, message)
 
-        call_id, link = meta_text(ctx, wire.CALL_ID), link_of(ctx)
-        stops = link.stops if link else None
+        call_id, stops = meta_text(self._ctx, wire.CALL_ID), self._request.stops if self._request else None
         return await self._executor.call(self._client, self._params.name, self._arguments, call_id, report, stops)
 
     async def _ask_now(self, question: Question) -> bool:

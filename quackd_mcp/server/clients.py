@@ -12,12 +12,12 @@ from quackd_mcp.executor.lease import Client
 
 Context = ServerRequestContext[Any, Any]
 
-LINK = "quackd.link"
+REQUEST_KEY = "quackd.request"
 
 
 @dataclass(eq=False)
 class HttpRequestState:
-    """One HTTP request, kept in its ASGI scope under `LINK`."""
+    """One HTTP request, kept in its ASGI scope under `REQUEST_KEY`."""
 
     client: Client
     stops: int
@@ -31,8 +31,8 @@ class HttpRequestState:
             self.on_close()
 
 
-def link_of(ctx: Context) -> HttpRequestState | None:
-    return ctx.request.scope[LINK] if ctx.request is not None else None
+def http_request_of(ctx: Context) -> HttpRequestState | None:
+    return ctx.request.scope[REQUEST_KEY] if ctx.request is not None else None
 
 
 def meta_text(ctx: Context, key: str) -> str | None:
@@ -43,8 +43,8 @@ def meta_text(ctx: Context, key: str) -> str | None:
 def client_of(ctx: Context) -> Client:
     """Over stdio there is one client. Over HTTP it is the token, and the id that a pilot adds."""
     heartbeats = dict(ctx.meta or {}).get(wire.HEARTBEAT) is True
-    if link := link_of(ctx):
-        client, own = link.client, meta_text(ctx, wire.CLIENT)
+    if request := http_request_of(ctx):
+        client, own = request.client, meta_text(ctx, wire.CLIENT)
         if own:
             client = replace(client, id=f"{client.id}/{own}", name=f"{client.name}/{printable(own[:8])}")
         return replace(client, heartbeats=heartbeats)

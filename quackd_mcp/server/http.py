@@ -23,7 +23,7 @@ from quackd_mcp.executor import operator
 from quackd_mcp.executor.lease import Client
 from quackd_mcp.executor.server_state import ServerState
 from quackd_mcp.server import tokens
-from quackd_mcp.server.clients import LINK, HttpRequestState
+from quackd_mcp.server.clients import REQUEST_KEY, HttpRequestState
 from quackd_mcp.server.rate import RateLimit, rate_bucket
 from quackd_mcp.server.stop_priority import StopPriority
 
@@ -64,7 +64,7 @@ class AuthMiddleware:
             self._server.journal.turn_away("unknown", "The token is missing, wrong or revoked.")
             await PlainTextResponse(why, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
         else:
-            scope[LINK] = link = HttpRequestState(client, self._server.stops)
+            scope[REQUEST_KEY] = request = HttpRequestState(client, self._server.stops)
             # The SDK ties each legacy session to the user who opened it.
             scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=client.id, scopes=[]))
 
@@ -73,15 +73,15 @@ class AuthMiddleware:
                     self._server.journal.turn_away(client.name, TOO_LARGE)
                 await send(message)
 
-            self._open[link] = None
+            self._open[request] = None
             try:
                 await self._with_whole_body(scope, receive, watched)
             finally:
-                del self._open[link]
-                link.close()
+                del self._open[request]
+                request.close()
 
     async def _admitted(self, scope: Scope, receive: Receive, send: Send) -> None:
-        link: HttpRequestState = scope[LINK]
+        request: HttpRequestState = scope[REQUEST_KEY]
         unread = [await receive()]
         method, request_id, params = _peek(unread[0].get("body", b""))
 
@@ -89,32 +89,27 @@ class AuthMiddleware:
             return unread.pop() if unread else await receive()
 
         bucket = rate_bucket(method, params)
-        if not self._rate.allows(link.client.id, bucket, time.monotonic()):
+        if not self._rate.allows(request.client.id, bucket, time.monotonic()):
             why = f"More than {self._rate.per_second:g} requests a second. stop is never limited."
-            self._server.journal.turn_away(link.client.name, why)
+            self._server.journal.turn_away(request.client.name, why)
             await PlainTextResponse(why, 429, {"Retry-After": "1"})(scope, receive, send)
             return
         # Request ids are a session's own, and the SDK cancels within sessions itself.
         sessionless = "mcp-session-id" not in Headers(scope=scope)
         if sessionless and method == "notifications/cancelled":
-            self._cancel(link.client, params.get("requestId"))
-        self._open[link] = request_id if sessionless else None
+            self._cancel(request.client, params.get("requestId"))
+        self._open[request] = request_id if sessionless else None
         async with self._priority.passed(urgent=bucket is None) if bucket in (None, "other") else nullcontext():
             await self._sessions.handle_request(scope, replay, send)
 
     def _cancel(self, client: Client, request_id: Any) -> None:
-        for link, its_id in self._open.items():
-            if link.client.id == client.id and its_id is not None and its_id == request_id:
-                link.close()
+        for request, its_id in self._open.items():
+            if request.client.id == client.id and its_id is not None and its_id == request_id:
+                request.close()
 
     def _refresh_tokens(self) -> None:
         """Follow the store, which every write replaces. One that cannot be read lets nobody in."""
-        try:
-            found = tokens.STORE.path.stat()
-            stamp: object = found.st_ino, found.st_mtime_ns, found.st_size
-        except OSError:
-            stamp = None
-        if stamp == self._stamp:
+        if (stamp := tokens.STORE.stamp()) == self._stamp:
             return
         self._stamp, self._clients = stamp, {}
         try:
@@ -125,9 +120,9 @@ class AuthMiddleware:
         operator.revoke(self._server, set(self._clients))
         # The move that was just ended is left to say why. Any other call might still be about to start one.
         mover = self._server.motion and self._server.motion.client.token
-        for link in self._open:
-            if link.client.token not in (*self._clients, mover):
-                link.close()
+        for request in self._open:
+            if request.client.token not in (*self._clients, mover):
+                request.close()
 
 
 def _peek(body: bytes) -> tuple[Any, Any, dict[str, Any]]:

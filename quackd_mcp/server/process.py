@@ -36,7 +36,7 @@ class ServerProcess:
     async def serve(self, listener: Listener | None, per_second: float) -> None:
         """Serve HTTP on `listener`, or else stdio."""
         used = anyio.Event()
-        self._leaving, self._one_exit = anyio.CancelScope(), anyio.Lock()
+        self._exit_scope, self._exit_lock = anyio.CancelScope(), anyio.Lock()
         mcp = mcp_server(self._executor, used.set)
         async with anyio.create_task_group() as group:
             group.start_soon(exit_on_signal, self._interrupted)
@@ -51,8 +51,8 @@ class ServerProcess:
                     await serve_stdio(mcp, partial(self._server.journal.turn_away, "stdio"))
                     asked = True
             finally:
-                with anyio.CancelScope(shield=True), self._leaving:
-                    await self._leave(asked)
+                with anyio.CancelScope(shield=True), self._exit_scope:
+                    await self._exit(asked)
             group.cancel_scope.cancel()
 
     async def _start_body_and_channel(self, used: anyio.Event) -> None:
@@ -79,11 +79,11 @@ class ServerProcess:
 
     async def _interrupted(self) -> None:
         """A signal cuts short an orderly exit too, so that an arm which is parking holds where it is."""
-        self._leaving.cancel()
-        await self._leave(asked=False)
+        self._exit_scope.cancel()
+        await self._exit(asked=False)
 
-    async def _leave(self, asked: bool) -> None:
-        async with self._one_exit:
+    async def _exit(self, asked: bool) -> None:
+        async with self._exit_lock:
             if said := await operator.shut_down(self._server, asked):
                 log.warning("%s", said)
             self._channel.withdraw()

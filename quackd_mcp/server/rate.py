@@ -23,15 +23,15 @@ def rate_bucket(method: Any, params: dict[str, Any]) -> str | None:
 
 
 class RateLimit:
-    def __init__(self, per_second: float = PER_SECOND) -> None:
+    def __init__(self, per_second: float) -> None:
         self.per_second = per_second
-        self._paid_until: dict[tuple[str, str], float] = {}
+        self._busy_until: dict[tuple[str, str], float] = {}
 
-    def allows(self, token: str, rate_bucket: str | None, now: float) -> bool:
-        if rate_bucket is None:
+    def allows(self, token: str, bucket: str | None, now: float) -> bool:
+        if bucket is None:
             return True
-        paid_until = max(now, self._paid_until.get((token, rate_bucket), now))
-        if paid_until - now >= BURST_S:
+        busy_until = max(now, self._busy_until.get((token, bucket), now))
+        if busy_until - now >= BURST_S:
             return False
-        self._paid_until[token, rate_bucket] = paid_until + 1 / self.per_second
+        self._busy_until[token, bucket] = busy_until + 1 / self.per_second
         return True

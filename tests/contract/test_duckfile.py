@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quackd_mcp.common.errors import UsageError
-from quackd_mcp.contract.aborts import battery_floor, failure_limit
+from quackd_mcp.contract.aborts import battery_minimum, failure_limit
 from quackd_mcp.contract.bundled import bundled
 from quackd_mcp.contract.datasheet import Datasheet
 from quackd_mcp.contract.duckfile import bundled_duck, find_duck, parse_duck
@@ -145,7 +145,7 @@ def test_the_strictest_abort_rule_binds():
         "battery < 30 %",
         "Same verb fails 2 times in a row",
     ]
-    assert (battery_floor(lines), failure_limit(lines)) == (30, 2)
+    assert (battery_minimum(lines), failure_limit(lines)) == (30, 2)
 
 
 PIECES = st.sampled_from(

@@ -7,11 +7,11 @@ from quackd_mcp.server.stop_priority import StopPriority
 
 @pytest.mark.parametrize("anyio_backend", [("trio", {"clock": MockClock(autojump_threshold=0)})])
 async def test_a_stop_never_waits_and_nothing_waits_long_for_a_move_or_a_slow_stop():
-    turnstile, began, entered = StopPriority(), anyio.current_time(), {}
+    priority, began, entered = StopPriority(), anyio.current_time(), {}
 
     async def request(name, at, takes_s):
         await anyio.sleep(at)
-        async with turnstile.passed(urgent=name == "stop"):
+        async with priority.passed(urgent=name == "stop"):
             entered[name] = anyio.current_time() - began
             await anyio.sleep(takes_s)
 

@@ -1,13 +1,17 @@
 """What the shared verbs need of a robot, simulated or real. Metres and radians; x is forward and y is left."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import anyio
+
 from quackd_mcp.bodies.seam import Call, Picture
-from quackd_mcp.common.numbers import rounded, wrapped
+from quackd_mcp.common.errors import QuackdError
+from quackd_mcp.common.numbers import clamp, rounded, wrapped
 
 TICK_S = 0.05
 LIFT = "lift_mm"
@@ -114,20 +118,20 @@ class Base(ABC):
     def halt(self) -> None: ...
 
     @abstractmethod
-    async def act(self, action: str, detail: Any = None) -> None:
-        """Start a `skill` or a `sound` by its name, a `look` at a `Head`, or `enable` the legs."""
-
-    @abstractmethod
-    async def tick(self, seconds: float = TICK_S) -> None: ...
-
-    @abstractmethod
-    def now(self) -> float: ...
-
-    @abstractmethod
     async def picture(self) -> Picture: ...
 
+    async def act(self, action: str, detail: Any = None) -> None:
+        """Start a `skill` or a `sound` by its name, a `look` at a `Head`, or `enable` the legs."""
+        raise QuackdError(f"this robot has no {action}")
+
+    async def tick(self, seconds: float = TICK_S) -> None:
+        await anyio.sleep(seconds)
+
+    def now(self) -> float:
+        return time.monotonic()
+
     @property
-    def untouched(self) -> bool:
+    def never_connected(self) -> bool:
         """Whether no link has been opened yet, as in the spare server that a chat host starts."""
         return False
 
@@ -143,7 +147,7 @@ class Base(ABC):
         return None
 
     def clamped(self, twist: Twist) -> Twist:
-        return Twist(*map(clamp, twist, self.limits))
+        return Twist(*(clamp(rate, -most, most) for rate, most in zip(twist, self.limits, strict=True)))
 
     async def until(self, done: Callable[[BaseState], bool], limit_s: float, call: Call, doing: str) -> bool:
         began = self.now()
@@ -154,7 +158,7 @@ class Base(ABC):
             await self.tick()
         return True
 
-    async def unrest(self, limit_s: float = 1.5) -> str | None:
+    async def still_moving(self, limit_s: float = 1.5) -> str | None:
         """Wait for the robot to be still. Return what keeps moving, if it never is."""
         before, deadline = self.sense(), self.now() + limit_s
         while (moving := _moving(before, after := await self.fresh())) and self.now() < deadline:
@@ -170,7 +174,3 @@ def _moving(before: BaseState, after: BaseState) -> str | None:
         return "the base"
     turning = (name for name, value in after.joints.items() if abs(value - before.joints.get(name, value)) > 1)
     return after.doing or next(turning, None)
-
-
-def clamp(value: float, most: float) -> float:
-    return max(-most, min(most, value))

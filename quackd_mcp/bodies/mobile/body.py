@@ -49,10 +49,10 @@ class MobileBody(Body):
         self.base.halt()
 
     async def settle(self) -> Outcome:
-        if self.base.untouched:
+        if self.base.never_connected:
             return Outcome(True, "this server has sent the robot nothing so far")
         try:
-            moving = await self.base.unrest()
+            moving = await self.base.still_moving()
         except QuackdError as fault:
             return Outcome(False, f"the robot was not seen to be still: {fault}")
         if moving:

@@ -31,16 +31,12 @@ class XLeRobotWire(Wire):
         self._context.setsockopt(zmq.SNDTIMEO, int(1000 * STALE_S))
         self._context.setsockopt(zmq.MAXMSGSIZE, MOST_BYTES)
         self._context.setsockopt(zmq.IPV6, "[" in commands)
-        self._out, self._in = (
-            self._context.socket(zmq.PUSH),
-            self._context.socket(zmq.DEALER if self.asks else zmq.PULL),
-        )
+        self._out = self._context.socket(zmq.PUSH)
+        self._in = self._context.socket(zmq.DEALER if self.asks else zmq.PULL)
         self._out.setsockopt(zmq.CONFLATE, 1)
         self._in.setsockopt(zmq.CONFLATE, not self.asks)
         self._out.connect(commands)
         self._in.connect(observations)
-        self._asked_at = -math.inf
-        self._token = b""
 
     def command(self, order: BaseCommand) -> dict[str, float]:
         vx, vy, wz = order.twist
@@ -75,6 +71,7 @@ class AlohaMiniWire(XLeRobotWire):
     """The host answers each token with that token, the state, and then a name and a JPEG for each camera."""
 
     asks = True
+    _asked_at, _token = -math.inf, b""
 
     def command(self, order: BaseCommand) -> dict[str, float]:
         # The lift runs on at its last speed unless it is told otherwise, and a velocity overrides a height.
@@ -110,10 +107,10 @@ class ZmqHost(NetworkBase):
         at = f"tcp://{host_of(url)}"
         # Both hosts give the camera's array to cv2.imencode as it is, and LeRobot's cameras default to RGB.
         swapped = color_mode == "rgb"
-        dial = partial(wire, f"{at}:{port}", f"{at}:{int(given['observations'])}", given["camera"], swapped)
+        open_wire = partial(wire, f"{at}:{port}", f"{at}:{int(given['observations'])}", given["camera"], swapped)
         hint = "Check that the robot's host program is running; it exits on a timer."
-        super().__init__(f"{host_of(url)}:{port}", dial, hint)
+        super().__init__(f"{host_of(url)}:{port}", open_wire, hint)
 
-    def placed(self, sense: BaseState, before: BaseState, seconds: float) -> BaseState:
+    def with_pose(self, sense: BaseState, before: BaseState, seconds: float) -> BaseState:
         """These hosts report wheel speeds and no position, so the pose is their sum since the first sample."""
         return replace(sense, pose=before.pose.after(sense.twist, min(seconds, STALE_S)))

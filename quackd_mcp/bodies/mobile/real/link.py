@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import anyio
 
 from quackd_mcp.bodies.camera import fitted
-from quackd_mcp.bodies.mobile.base import LIFT, TICK_S, Base, BaseCommand, BaseState, Twist
+from quackd_mcp.bodies.mobile.base import LIFT, Base, BaseCommand, BaseState, Twist
 from quackd_mcp.bodies.seam import Picture
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.text import clip
@@ -25,7 +25,7 @@ MOST_BYTES = 16 << 20
 """In one message from a robot."""
 
 # A velocity that is not renewed for this long is zeroed, in case the event loop has stalled.
-_ORDER_LASTS_S = 0.3
+_COMMAND_LASTS_S = 0.3
 _RETRY_S = 0.25
 # Covers a turn of a 30 Hz loop on the robot, and the way back.
 _LAG_S = 0.08
@@ -57,29 +57,29 @@ class Wire(ABC):
 
 
 class NetworkBase(Base):
-    def __init__(self, where: str, dial: Callable[[], Wire], hint: str) -> None:
+    def __init__(self, where: str, open_wire: Callable[[], Wire], hint: str) -> None:
         """`where` is shown to clients, so it holds no credentials. `hint` says what to check when nothing comes."""
-        self.where, self._dial, self._hint = where, dial, hint
+        self.where, self._open_wire, self._hint = where, open_wire, hint
         self.wire: Wire | None = None
         self._sample: tuple[float, BaseState] | None = None
         self._trouble: str | None = None
         self._outbox: SimpleQueue[BaseCommand | Callable[[], None]] = SimpleQueue()
         self._last = BaseCommand()
-        self._owes_a_stop = self._driving = self._closing = False
+        self._stop_pending = self._driving = self._closing = False
         self._left_driving = False
         """From a velocity being sent until the robot is next seen at rest."""
         self._reader = threading.Thread(target=self._keep_connected, daemon=True)
-        self._dialled_at: float | None = None
+        self._connecting_since: float | None = None
 
     @property
-    def untouched(self) -> bool:
-        return self._dialled_at is None
+    def never_connected(self) -> bool:
+        return self._connecting_since is None
 
     async def connect(self) -> None:
-        if self._dialled_at is None:
-            self._dialled_at = self.now()
+        if self._connecting_since is None:
+            self._connecting_since = self.now()
             self._reader.start()
-        await self.wait(lambda: self._sample or self._trouble, self._dialled_at + CONNECT_S - self.now())
+        await self.wait(lambda: self._sample or self._trouble, self._connecting_since + CONNECT_S - self.now())
 
     async def wait(self, found: Callable[[], object], limit_s: float) -> bool:
         """Wait for one of the threads to bring something about."""
@@ -115,17 +115,8 @@ class NetworkBase(Base):
         held = {}
         with suppress(QuackdError):
             held = {name: at for name, at in self.sense().joints.items() if name in self._last.joints.keys() - {LIFT}}
-        self._owes_a_stop = True
+        self._stop_pending = True
         self._outbox.put(BaseCommand(joints=held))
-
-    async def act(self, action: str, detail: Any = None) -> None:
-        raise QuackdError(f"this robot has no {action}")
-
-    async def tick(self, seconds: float = TICK_S) -> None:
-        await anyio.sleep(seconds)
-
-    def now(self) -> float:
-        return time.monotonic()
 
     async def picture(self) -> Picture:
         await self.connect()
@@ -140,16 +131,16 @@ class NetworkBase(Base):
             raise QuackdError("the robot's camera frame is not base64") from None
 
     async def close(self) -> str | None:
-        if self.untouched:
+        if self.never_connected:
             return None
-        await self.wait(lambda: not self._owes_a_stop or self._trouble, 1)
+        await self.wait(lambda: not self._stop_pending or self._trouble, 1)
         self._closing = True
         await self.wait(lambda: not self._reader.is_alive(), 1)
         if self._left_driving:
             return f"{self.where} was not seen to stop before the link was lost. Cut the power if it moves."
         return None
 
-    def placed(self, sense: BaseState, before: BaseState, seconds: float) -> BaseState:
+    def with_pose(self, sense: BaseState, before: BaseState, seconds: float) -> BaseState:
         """`sense` with its pose, for a driver that has to work that out."""
         return sense
 
@@ -161,16 +152,16 @@ class NetworkBase(Base):
     def _keep_connected(self) -> None:
         while not self._closing:
             try:
-                self._converse(self._dial())
+                self._run_connection(self._open_wire())
             except Exception as error:
                 known = isinstance(error, OSError | QuackdError)
                 self._trouble = clip(str(error) if known else f"{type(error).__name__}: {error}", 200)
                 time.sleep(_RETRY_S)
 
-    def _converse(self, wire: Wire) -> None:
+    def _run_connection(self, wire: Wire) -> None:
         """Nothing from an earlier connection is sent on this one, but a stop that may not have arrived."""
         self._drain()
-        if self._owes_a_stop or self._left_driving:
+        if self._stop_pending or self._left_driving:
             self._outbox.put(BaseCommand())
         over = threading.Event()
         writer = threading.Thread(target=self._write, args=(wire, over), daemon=True)
@@ -181,12 +172,12 @@ class NetworkBase(Base):
                 if sense := wire.receive():
                     heard_at = self.now()
                     if self._sample:
-                        sense = self.placed(sense, self._sample[1], heard_at - self._sample[0])
+                        sense = self.with_pose(sense, self._sample[1], heard_at - self._sample[0])
                     self._sample, self._trouble = (heard_at, sense), None
                     self._left_driving &= self._driving or not sense.twist.at_rest
                 if not writer.is_alive():
                     raise QuackdError("a command could not be sent")
-                # A link that dies without a word would otherwise never be dialled again.
+                # A link that dies without a word would otherwise never be opened again.
                 if self.now() - heard_at > CONNECT_S:
                     raise QuackdError(f"no state came for {CONNECT_S:g} s")
         finally:
@@ -207,9 +198,9 @@ class NetworkBase(Base):
                 if isinstance(item, BaseCommand):
                     driving = item.twist != Twist()
                     self._driving, self._left_driving = driving, self._left_driving or driving
-                    zero_at = self.now() + _ORDER_LASTS_S if driving else math.inf
+                    zero_at = self.now() + _COMMAND_LASTS_S if driving else math.inf
                     wire.send(item)
-                    self._owes_a_stop &= driving
+                    self._stop_pending &= driving
                 elif item:
                     item()
             if zero_at < math.inf:

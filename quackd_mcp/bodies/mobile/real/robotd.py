@@ -20,7 +20,7 @@ _STATE_HZ, _HEALTH_EVERY_S = 25, 2.0
 # So far off that the camera's height above the trunk does not change the angle.
 _LOOK_AT_M = 10
 _POSTURES = {"sit": "sitting", "held": "idle", "limp_fall": "fallen", "limp_pose": "fallen"}
-_AT_EASE = ("walk", "stand", *_POSTURES)
+_IDLE_POLICIES = ("walk", "stand", *_POSTURES)
 
 
 class _Robotd(Wire):
@@ -102,7 +102,7 @@ def _sense(state: dict[str, Any], health: dict[str, Any]) -> BaseState:
         Pose(*map(number, (*odom["position"][:2], odom["yaw"]))),
         Twist(*map(number, state["move"]["applied"])),
         posture="fallen" if safety["fallen"] or safety["limp"] else posture,
-        doing=None if policy in _AT_EASE else policy,
+        doing=None if policy in _IDLE_POLICIES else policy,
         head=_optical_axis(*map(number, camera["quat"])) if camera else None,
         battery=number(battery["percent"]) if battery else None,
         warnings=() if health.get("healthy") else ("robotd is not healthy; `robotctl health` on the robot says why",),
@@ -138,9 +138,8 @@ class Microduck(NetworkBase):
             place, where = (str(url.hostname), url.port), f"{host_of(url)}:{url.port}"
         else:
             raise UsageError(f"--address should look like {EXAMPLE}")
-        super().__init__(
-            where, partial(_Robotd, place), "Check that robotd is running, and that you may use its socket."
-        )
+        hint = "Check that robotd is running, and that you may use its socket."
+        super().__init__(where, partial(_Robotd, place), hint)
         self._ids = count(1)
 
     async def act(self, action: str, detail: Any = None) -> None:

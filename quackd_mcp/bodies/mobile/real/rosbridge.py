@@ -97,23 +97,22 @@ def _sense(odometry: dict[str, Any]) -> BaseState:
 class Rosbridge(NetworkBase):
     def __init__(self, address: str) -> None:
         url = split(address, ("ws", "wss"), EXAMPLE)
-        self.given = settings(url, _SETTINGS)
-        if self.given["stamped"] not in ("true", "false"):
+        given = settings(url, _SETTINGS)
+        if given["stamped"] not in ("true", "false"):
             raise UsageError("in --address, stamped is true or false")
         need("websockets", "rosbridge", "this robot needs websockets")
-        port = "" if url.port or url.scheme == "wss" else ":9090"
+        default_port = 443 if url.scheme == "wss" else 9090
+        port = "" if url.port or url.scheme == "wss" else f":{default_port}"
         self._url = f"{url.scheme}://{url.netloc}{port}{url.path}"
-        self.has_camera = bool(self.given["image"])
-        hint = f"Check that rosbridge is running, and that {self.given['odom']} is published; introspect lists topics."
-        super().__init__(
-            f"{host_of(url)}{port or f':{url.port or 443}'}", partial(_Bridge, self._url, self.given), hint
-        )
+        self.has_camera = bool(given["image"])
+        hint = f"Check that rosbridge is running, and that {given['odom']} is published; introspect lists topics."
+        super().__init__(f"{host_of(url)}:{url.port or default_port}", partial(_Bridge, self._url, given), hint)
 
-    async def survey(self) -> tuple[dict[str, str], str]:
+    async def introspect(self) -> tuple[dict[str, str], str]:
         """Each topic's type, and the URDF if there is one."""
-        return await to_thread.run_sync(self._survey, abandon_on_cancel=True)
+        return await to_thread.run_sync(self._introspect, abandon_on_cancel=True)
 
-    def _survey(self) -> tuple[dict[str, str], str]:
+    def _introspect(self) -> tuple[dict[str, str], str]:
         from websockets.exceptions import WebSocketException
 
         # A service call can block the connection that it came on, and a stop must not wait behind it.

@@ -32,7 +32,7 @@ def _figures(urdf: str) -> dict[str, Any]:
 
 def _introspect_verb(base: Base) -> Verb[Args]:
     async def introspect(args: Args, call: Call) -> Outcome:
-        topics, urdf = await base.survey() if isinstance(base, Rosbridge) else (_SIMULATED, "")
+        topics, urdf = await base.introspect() if isinstance(base, Rosbridge) else (_SIMULATED, "")
         figures = _figures(urdf)
         # The topics that a driver could use come first, so that a long list does not crowd them out.
         ranked = sorted(topics.items(), key=lambda topic: not topic[1].startswith((TWIST, ODOMETRY, IMAGE)))

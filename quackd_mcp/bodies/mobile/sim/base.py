@@ -11,7 +11,7 @@ from anyio.lowlevel import checkpoint
 from quackd_mcp.bodies.camera import Sketch, drawn
 from quackd_mcp.bodies.mobile.base import TICK_S, Base, BaseCommand, BaseState
 from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
-from quackd_mcp.bodies.mobile.sim.world import PlanarWorld
+from quackd_mcp.bodies.mobile.sim.world import PlanarWorld, placed_things
 from quackd_mcp.bodies.seam import Picture
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _DEADMAN_S = 0.5
 
 class Simulated(Base):
     def __init__(self, kind: MobileRobotSpec, seed: int | None, real_time: bool) -> None:
-        self._world, self._real_time = PlanarWorld.new(kind, seed), real_time
+        self._world, self._real_time = PlanarWorld(kind, placed_things(seed), dict(kind.joints)), real_time
         self._virtual_s = 0.0
         self._on_tick: Callable[[], None] = lambda: None
         self._stepped_to = self._ordered_at = self.now()

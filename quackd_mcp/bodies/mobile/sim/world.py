@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from quackd_mcp.bodies.mobile.base import LIFT, BaseCommand, BaseState, Detection, Head, Pose, Twist, clamp
+from quackd_mcp.bodies.mobile.base import LIFT, BaseCommand, BaseState, Detection, Head, Pose, Twist
 from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
-from quackd_mcp.common.numbers import wrapped
+from quackd_mcp.common.numbers import clamp, wrapped
 
 HALF_ROOM_M = 2.0
 RADII_M = {"ball": 0.035, "box": 0.12, "person": 0.15}
@@ -29,7 +29,7 @@ _SKILL_S = {"kick_left": 0.5, "kick_right": 0.5, "ground_pick": 2.8, "perk": 0.6
 _OTHER_SKILL_S = 2.0
 
 
-def _place(seed: int | None) -> dict[str, complex]:
+def placed_things(seed: int | None) -> dict[str, complex]:
     """The box and the person stand in corners, where no ball can roll behind them: `go_to` steers round nothing."""
     if seed is None:
         return {"ball": 1.1 + 0.35j, "box": 1.86 - 1.88j, "person": -1.83 + 1.85j}
@@ -56,10 +56,6 @@ class PlanarWorld:
     touching: str | None = None
     doing: str | None = None
     left_s: float = 0.0
-
-    @classmethod
-    def new(cls, kind: MobileRobotSpec, seed: int | None) -> "PlanarWorld":
-        return cls(kind, _place(seed), dict(kind.joints))
 
     @property
     def at(self) -> complex:
@@ -91,7 +87,7 @@ class PlanarWorld:
             self.joints[name] = _towards(self.joints[name], goal, speed * seconds)
         if self.doing:
             if self.left_s > 0 >= self.left_s - seconds:
-                self._land(self.doing)
+                self._apply_skill(self.doing)
             self.left_s -= seconds
             # A kick lasts until the ball rests, so that its result gives the whole distance.
             if self.left_s <= 0 and not self.rolling:
@@ -127,7 +123,7 @@ class PlanarWorld:
             self.things["ball"] = ball
         self.rolling = rect(max(0.0, abs(self.rolling) - _ROLLING_DRAG * seconds), phase(self.rolling))
 
-    def _land(self, skill: str) -> None:
+    def _apply_skill(self, skill: str) -> None:
         ball = self._sighting("ball")
         in_reach = ball.gap_m < _REACH_M and abs(ball.bearing) < _REACH_ANGLE
         if skill.startswith("kick") and in_reach:
@@ -175,4 +171,4 @@ class PlanarWorld:
 
 
 def _towards(now: float, goal: float, most: float) -> float:
-    return goal if abs(goal - now) <= most else now + clamp(goal - now, most)
+    return clamp(goal, now - most, now + most)

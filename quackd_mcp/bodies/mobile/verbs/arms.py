@@ -1,13 +1,13 @@
 """Arms, grippers and a lift on a base. Joints run from -100 to 100 over their travel, and grippers from 0 to 100."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, create_model
 
-from quackd_mcp.bodies.mobile.base import LIFT, TICK_S, Base, BaseCommand, clamp
+from quackd_mcp.bodies.mobile.base import LIFT, TICK_S, Base, BaseCommand
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Verb
+from quackd_mcp.common.numbers import clamp
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP, VerbClass
 
@@ -44,7 +44,8 @@ async def _reach(base: Base, goals: Goals, seconds: float, call: Call) -> dict[s
                     name.endswith("gripper") and goals[name] < at[name] for name in short
                 )
                 return short
-            base.send(BaseCommand(joints={name: at[name] + clamp(wanted[name] - at[name], _LEAD) for name in goals}))
+            step = {name: clamp(wanted[name], at[name] - _LEAD, at[name] + _LEAD) for name in goals}
+            base.send(BaseCommand(joints=step))
             ticks_at_goal += share == 1
             call.progress(share, "moving joints")
             await base.tick()
@@ -105,8 +106,8 @@ def move_joints_verb(base: Base, names: Sequence[str], default_s: float, prefix:
         duration_s=(float, Field(default_s, ge=0.2, le=10)),
     )
     about = "Move arm joints: -100 to 100 over each one's travel, not degrees. Nothing checks for collisions."
-    verb = Verb("move_joints", about, model, move_joints, VerbClass.CONFIRM, check, timeout_s=15)
-    return replace(verb, effects=(ARM_MOTION, GRIP))
+    effects = ARM_MOTION, GRIP
+    return Verb("move_joints", about, model, move_joints, VerbClass.CONFIRM, check, timeout_s=15, effects=effects)
 
 
 class Sided(Args):
@@ -171,7 +172,7 @@ def lift_verb(base: Base) -> Verb[Lift]:
                     best, gained_at = gap, base.now()
         finally:
             base.halt()
-        moving, at = await base.unrest(), base.sense().joints[LIFT]
+        moving, at = await base.still_moving(), base.sense().joints[LIFT]
         trouble = f", but {moving} did not stop" if moving else f", not {args.height_mm:g}"
         arrived = not moving and abs(at - args.height_mm) <= _ARRIVED
         return Outcome(arrived, f"the lift is at {round(at)} mm{'' if arrived else trouble}")

@@ -59,7 +59,7 @@ async def drive(base: Base, steer: Callable[[BaseState, float], Twist | None], l
             trouble = _trouble(follow())
     finally:
         base.halt()
-    seconds, moving = base.now() - began, await base.unrest()
+    seconds, moving = base.now() - began, await base.still_moving()
     follow()
     return Driven(went, seconds, trouble or (moving and f"{moving} did not stop"))
 

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from quackd_mcp.bodies.mobile.base import Base, BaseState, Head, clamp
+from quackd_mcp.bodies.mobile.base import Base, BaseState, Head
 from quackd_mcp.bodies.mobile.verbs.driving import upright
 from quackd_mcp.bodies.mobile.verbs.legs import skill
 from quackd_mcp.bodies.seam import Call, Outcome, Refused, Verb
+from quackd_mcp.common.numbers import clamp
 from quackd_mcp.common.schema import Args
 
 _DIRECTIONS = {"center": (0, 0), "left": (45, 0), "right": (-45, 0), "up": (0, 25), "down": (0, -25)}
@@ -66,7 +67,7 @@ def gaze_verb(base: Base, most_yaw: float, most_pitch: float | None = None) -> V
     async def gaze(args: Any, call: Call) -> Outcome:
         yaw, pitch = _DIRECTIONS[args.direction]
         given = args.model_dump(exclude_none=True)
-        goal = Head(given.get("bearing_deg", clamp(yaw, most_yaw)), given.get("pitch_deg", pitch))
+        goal = Head(given.get("bearing_deg", clamp(yaw, -most_yaw, most_yaw)), given.get("pitch_deg", pitch))
         return await aim(base, goal, call)
 
     model = create_model("Gaze", __base__=Gaze, **angles)
