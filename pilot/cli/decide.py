@@ -44,22 +44,14 @@ def decide(
 
     Example: `quackd decide examples/support-inbox/questions.yaml "I was charged twice" --decision-llm kev`
 
-    Parameters
-    ----------
-    file
-        A YAML file with a `questions:` mapping.
-    text
-        What the questions are about. Else it is read from stdin.
-    as_json
-        Print the server's reply untouched. With --each, one JSON object for each message.
-    each
-        A file of messages: one to a line, .jsonl, or .csv with --column. A hyphen reads stdin.
-    column
-        With --each, the CSV column or JSON key that holds each message.
-    jobs
-        With --each, how many are asked at once: 8, or 1 for a decider that works on one at a time.
-    serve
-        Publish the file as one MCP tool, over stdio.
+    Args:
+        file: A YAML file with a `questions:` mapping.
+        text: What the questions are about. Else it is read from stdin.
+        as_json: Print the server's reply untouched. With --each, one JSON object for each message.
+        each: A file of messages: one to a line, .jsonl, or .csv with --column. A hyphen reads stdin.
+        column: With --each, the CSV column or JSON key that holds each message.
+        jobs: With --each, how many are asked at once: 8, or 1 for a decider that works on one at a time.
+        serve: Publish the file as one MCP tool, over stdio.
     """
     load_env()
     if (text is not None) + (each is not None) + serve > 1:

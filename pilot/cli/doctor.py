@@ -116,9 +116,8 @@ async def _check_robot(transport: "Transport") -> tuple[bool, str]:
             raise
         return False, f"robot {transport.name}: {error}"
     kind = "hardware" if robot.info.hardware else "simulated"
-    said = "; ".join(
-        [state.fault or state.reading, *state.warnings, *([f"halted by {state.halted}"] * bool(state.halted))]
-    )
+    halted = [f"halted by {state.halted}"] if state.halted else []
+    said = "; ".join([state.fault or state.reading, *state.warnings, *halted])
     return not state.fault, f"robot {transport.name} ({kind}, {len(robot.tools)} tools): {said}"
 
 

@@ -31,14 +31,10 @@ def evaluate(
 
     Example: `quackd eval skills triage --decision-llm kev`
 
-    Parameters
-    ----------
-    cases
-        Files of cases, or bundled sets: skills, tools, triage, instructions, errors, topic, stepper, or all.
-    show_cases
-        Also list each case with its answer.
-    as_json
-        Print one JSON object for each set.
+    Args:
+        cases: Files of cases, or bundled sets: skills, tools, triage, instructions, errors, topic, stepper, or all.
+        show_cases: Also list each case with its answer.
+        as_json: Print one JSON object for each set.
     """
     load_env()
     if not cases:

@@ -37,10 +37,8 @@ def list_tables(task: str | None = None, /, *, as_json: Annotated[bool, Paramete
         if summary["damaged"]:
             say(f"{summary['damaged']}, or run `quackd learned forget {summary['id']}`")
         elif task:
-            grid(
-                (f"{summary['id']}: after", "the model chose", "times", "bound"),
-                map(_situation_row, summary["situations"]),
-            )
+            headings = (f"{summary['id']}: after", "the model chose", "times", "bound")
+            grid(headings, map(_situation_row, summary["situations"]))
 
 
 @app.command
@@ -67,9 +65,8 @@ def _matching(task: str | None) -> list[tuple[Store[LearnedTable], dict[str, Any
     known = sorted(((store, _summary(store)) for store in stored_tables()), key=lambda pair: pair[1]["task"])
     found = [(store, summary) for store, summary in known if task is None or task in (summary["id"], summary["task"])]
     if task is not None and not found:
-        hint = (
-            near_miss(task, dict.fromkeys(summary["task"] for _, summary in known)) if known else "it knows no task yet"
-        )
+        tasks = dict.fromkeys(summary["task"] for _, summary in known)
+        hint = near_miss(task, tasks) if tasks else "it knows no task yet"
         raise UsageError(f"nothing has been learned of '{task}'; {hint}")
     return found
 

@@ -25,12 +25,9 @@ def list_models(provider: str | None = None, /, *, json: bool = False) -> None:
 
     Example: `quackd list-models anthropic`
 
-    Parameters
-    ----------
-    provider
-        List only this provider's models.
-    json
-        Print JSON instead of a table.
+    Args:
+        provider: List only this provider's models.
+        json: Print JSON instead of a table.
     """
     load_env()
     known = [*PROVIDERS, FAKE]

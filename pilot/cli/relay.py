@@ -24,12 +24,9 @@ def relay(
 
     Example: `quackd relay --robot https://lab.local:8765/mcp --decision-llm learned`
 
-    Parameters
-    ----------
-    robot
-        A spec such as lerobot:real, a saved robot's name, or a server's URL with QUACKD_TOKEN.
-    env_file
-        Read keys and settings from this file, not ./.env.
+    Args:
+        robot: A spec such as lerobot:real, a saved robot's name, or a server's URL with QUACKD_TOKEN.
+        env_file: Read keys and settings from this file, not ./.env.
     """
     load_env(env_file)
     stepper = decision.stepper()

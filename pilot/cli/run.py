@@ -94,14 +94,10 @@ def run(
 
     Example: `quackd pilot arm-wave --robot lerobot:mock --llm anthropic`
 
-    Parameters
-    ----------
-    duck
-        A task file, or the name of a bundled task.
-    goal
-        What to do, in words, instead of a task file.
-    robot
-        A spec such as lerobot:real, a saved robot's name, or a server's URL with QUACKD_TOKEN. Else a simulator.
+    Args:
+        duck: A task file, or the name of a bundled task.
+        goal: What to do, in words, instead of a task file.
+        robot: A spec such as lerobot:real, a saved robot's name, or a server's URL with QUACKD_TOKEN. Else a simulator.
     """
     load_env()
     task = _task(duck, goal)

@@ -94,9 +94,8 @@ class Robot:
         return cast(types.RequestParamsMeta, {**self.meta, **(extra or {})})
 
     async def _identify(self) -> RobotInfo:
-        return RobotInfo.model_validate_json(
-            text_of(await self.client.read_resource(wire.ROBOT_URI, meta=self._meta()))
-        )
+        read = await self.client.read_resource(wire.ROBOT_URI, meta=self._meta())
+        return RobotInfo.model_validate_json(text_of(read))
 
     async def _attempt(self, request: Callable[[], Awaitable[T]]) -> T | None:
         """The reply, or None if the connection lost it."""
@@ -106,9 +105,8 @@ class Robot:
             with scope, suppress(ConnectionClosedError, RequestTimeoutError):
                 return await request()
         except MCPError as error:
-            raise (
-                ConnectionLost(self.transport.refusal) if self.transport.refusal else QuackdError(error.message)
-            ) from None
+            refusal = self.transport.refusal
+            raise (ConnectionLost(refusal) if refusal else QuackdError(error.message)) from None
         finally:
             self._pending_requests.discard(scope)
         return None

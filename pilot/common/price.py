@@ -47,6 +47,10 @@ class Price:
 SELF_HOSTED = Price(0, 0, "self-hosted")
 
 
+def dollars(amount: float, places: int = 6) -> str:
+    return f"${amount:.{places}f}".rstrip("0").rstrip(".")
+
+
 def parse_price(text: str, source: str) -> Price:
     """Read `in=0.042,out=0`. `source` is the flag or variable that gave it."""
 

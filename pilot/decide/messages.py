@@ -68,11 +68,10 @@ def _from_table(text: str, source: str, column: str) -> Iterator[Message]:
         for count, row in enumerate(rows):
             if count > skipped and any(map(str.strip, row)) and list(map(_key, row)) != header:
                 cell = row[at].strip() if at < len(row) else ""
-                extra_cells = any(map(str.strip, row[len(header) :]))
-                error = (
-                    "more cells than the header has; quote the message" if extra_cells else None if cell else "empty"
-                )
-                yield Message(line, cell, error)
+                if any(map(str.strip, row[len(header) :])):
+                    yield Message(line, cell, "more cells than the header has; quote the message")
+                else:
+                    yield Message(line, cell, None if cell else "empty")
             line = rows.line_num + 1
     except csv.Error as error:
         # After a stray quote nobody can tell where the next row starts.

@@ -197,9 +197,8 @@ class Learner:
         held = (state.model_extra or {}).get("held")
         # With nothing held and no branch, the key must stay the one that stored tables already use.
         context = _digest((words, held, self._branch) if held or self._branch else words)
-        return context, _Observation(
-            f"{context}-{self._visits[context]}", " > ".join(self._calls), numbers, state.reading
-        )
+        key = f"{context}-{self._visits[context]}"
+        return context, _Observation(key, " > ".join(self._calls), numbers, state.reading)
 
     def _predict(self, observation: _Observation) -> Proposal:
         """After anything new, the rest of the run is the model's, however familiar it looks."""

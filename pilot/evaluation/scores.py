@@ -55,9 +55,8 @@ class Scores:
         yield f"| {'drop below' if self.use == 'tools' else 'threshold':<14} | hit | wrong | miss | extra | right |"
         yield "|----------------|----:|------:|-----:|------:|------:|"
         for row in self._table():
-            threshold = (
-                f"{row['threshold']:.2f}{' (default)' if row['threshold'] == DEFAULT_THRESHOLDS.get(self.use) else ''}"
-            )
+            mark = " (default)" if row["threshold"] == DEFAULT_THRESHOLDS.get(self.use) else ""
+            threshold = f"{row['threshold']:.2f}{mark}"
             counts = " | ".join(f"{row[count]:>{len(count)}}" for count in _COUNTS)
             yield f"| {threshold:<14} | {counts} | {row['hit'] / max(1, len(self.cases)):>5.0%} |"
         latency = ", ".join(f"{name} {seconds:.3g} s" for name, seconds in self._latency_s().items())

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-import anyio
 from anyio import from_thread, to_thread
 
 from pilot.common.price import Price
@@ -54,6 +53,5 @@ class _Chat:
         future = self._portal.start_task_soon(self._conversation.ask, observation)
         try:
             return await to_thread.run_sync(future.result, abandon_on_cancel=True)
-        except anyio.get_cancelled_exc_class():
+        finally:
             future.cancel()
-            raise

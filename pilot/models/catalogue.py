@@ -57,9 +57,8 @@ def choose(spec: str, base_url: str | None) -> ModelChoice:
     variable = next(filter(setting, provider.keys), provider.keys[0])
     if not base_url and url != provider.url:
         # These libraries add the headers that the environment names, and a gateway's key is often among them.
-        headers = {"anthropic": ["ANTHROPIC_CUSTOM_HEADERS"], "gemini": []}.get(
-            provider.name, ["OPENAI_CUSTOM_HEADERS"]
-        )
+        by_provider = {"anthropic": ["ANTHROPIC_CUSTOM_HEADERS"], "gemini": []}
+        headers = by_provider.get(provider.name, ["OPENAI_CUSTOM_HEADERS"])
         check_destination(provider.url_variable, [variable, *headers], "--base-url")
     key = credential(variable)
     if key is None and provider.priced_as:

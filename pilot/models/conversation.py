@@ -57,15 +57,12 @@ class Conversation:
         # Several APIs refuse a history that holds an empty reply.
         empty = not (response.text or response.tool_calls)
         self._last = replace(response, parts=[TextPart("(no reply)")]) if empty else response
-        counted = response.usage
-        usage = Usage(
-            counted.input_tokens, counted.output_tokens, counted.cache_read_tokens, counted.cache_write_tokens
-        )
+        used = response.usage
+        usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
         pictures_refused = may_send_picture and self._accepts_pictures is False
         notice = f"{self._choice.model} refuses pictures, so it is sent none" if pictures_refused else None
-        return ModelReply(
-            list(map(_call, response.tool_calls)), response.text or "", usage, response.finish_reason, notice
-        )
+        calls = list(map(_call, response.tool_calls))
+        return ModelReply(calls, response.text or "", usage, response.finish_reason, notice)
 
     async def _request_with(self, jpeg: bytes | None) -> ModelResponse:
         if jpeg is None:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -23,11 +23,9 @@ class RunFolder:
         for number in count(1):
             # Padded, so that runs which start within one second still sort in order.
             self.path = runs_dir / (stem if number == 1 else f"{stem}-{number:03}")
-            try:
+            with suppress(FileExistsError):
                 self.path.mkdir()
                 return
-            except FileExistsError:
-                continue
 
     @contextmanager
     def recording(self, narrate: bool) -> Iterator[Events]:

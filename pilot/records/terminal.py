@@ -1,12 +1,14 @@
 """A run as it happens: the progress on stderr, the outcome on stdout, and both in `terminal.txt`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from pilot.common.calls import ToolCall
+from pilot.common.price import dollars
 from quackd_mcp.common.text import clip, counted, printable
 from quackd_mcp.contract import transcript as rows
 
@@ -36,14 +38,12 @@ class Terminal:
 
 
 def _show(console: Console, line: str, style: str) -> None:
-    try:
+    # A closed pipe or terminal must not cost the run its records.
+    with suppress(OSError):
         if console.is_terminal:
             console.print(Text.assemble((line[:_GUTTER], style), (line[_GUTTER:], style if style == "dim" else "")))
         else:
             print(line, file=console.file, flush=True)
-    except OSError:
-        # A closed pipe or terminal must not cost the run its records.
-        pass
 
 
 def _lines(row: rows.Row) -> Lines:
@@ -76,7 +76,7 @@ def _lines(row: rows.Row) -> Lines:
 def _llm(row: rows.LlmRow) -> Lines:
     usage, calls = row.usage, len(row.tool_calls)
     tokens = f", {usage['input_tokens']}+{usage['output_tokens']} tok" if usage["input_tokens"] else ""
-    cost = f" {_dollars(row.cost_usd)}" if row.cost_usd else ""
+    cost = f" {dollars(row.cost_usd)}" if row.cost_usd else ""
     what = {0: "no call", 1: "one call"}.get(calls, f"a plan of {calls} calls")
     yield "llm<", f"{what} ({row.latency_s:.2f} s{tokens}{cost})", "dim"
     if row.text.strip():
@@ -108,7 +108,7 @@ def _decision(row: rows.DecisionRow) -> Lines:
         verdict = f"{row.gate}, to the model: {row.why}"
     about = "~" if row.usage_estimated else ""
     tokens = row.usage and row.usage["input_tokens"]
-    spent = f", {about}{tokens} tok {about}{_dollars(row.cost_usd or 0)}" if tokens else ""
+    spent = f", {about}{tokens} tok {about}{dollars(row.cost_usd or 0)}" if tokens else ""
     yield "decide", f"{verdict} ({row.latency_s:.2f} s{spent})", "dim"
     odds = {label: p for label, p in (row.probabilities or {}).items() if isinstance(p, float) and p >= 0.05}
     if others := sorted((label for label in odds if label != row.choice), key=lambda label: -odds[label]):
@@ -128,9 +128,5 @@ def _cost(row: rows.RunEndRow) -> str:
     stepper = (decision.get("cost_usd") or 0) + (row.advice or {}).get("cost_usd", 0)
     about = "~" if stepper and decision.get("cost_estimated") else ""
     if row.cost_usd is None:
-        return "cost unpriced" + (f" (stepper {about}{_dollars(stepper)})" if stepper else "")
-    return about + _dollars(row.cost_usd + stepper)
-
-
-def _dollars(amount: float) -> str:
-    return f"${amount:.6f}".rstrip("0").rstrip(".")
+        return "cost unpriced" + (f" (stepper {about}{dollars(stepper)})" if stepper else "")
+    return about + dollars(row.cost_usd + stepper)

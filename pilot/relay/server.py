@@ -91,9 +91,8 @@ class Relay:
                 return _tool_result(refused)
             if call.name in (HAND_OVER.name, "start_task"):
                 await self._loaded.wait()
-            return await (
-                self._take_turns(call, host_call) if call.name in self._own else self._forward(call, host_call)
-            )
+            answer = self._take_turns if call.name in self._own else self._forward
+            return await answer(call, host_call)
         except ValidationError as error:
             return self._refusal("params", f"{explain(error)}.")
         except QuackdError as error:

@@ -86,9 +86,7 @@ def _mean(runs: Sequence[RecordedRun]) -> Figures:
 
 
 def _decider_figures(runs: Sequence[RecordedRun]) -> Figures:
-    gates = Counter[str]()
-    for run in runs:
-        gates.update(run.gates)
+    gates = sum((run.gates for run in runs), Counter[str]())
     compared = [comparison for run in runs for comparison in run.comparisons]
     return {
         "gates": dict(gates.most_common()),

@@ -1,12 +1,9 @@
 """How figures read, in the terminal and on the page alike."""
 
-from pilot.report.figures import Figures
+from pilot.common.price import dollars
+from pilot.report.figures import CHOOSERS, SOURCES, Figures
 
-COLUMNS = {
-    "turns": ("model", "plan", "stepper"),
-    "seconds": ("all", "model", "stepper", "robot"),
-    "cost": ("model", "stepper"),
-}
+COLUMNS = {"turns": CHOOSERS, "seconds": ("all", *SOURCES), "cost": ("model", "stepper")}
 
 
 def cells(line: Figures) -> dict[str, list[str]]:
@@ -26,13 +23,12 @@ def share(given: Figures) -> str:
 
 def facts(decider: Figures) -> dict[str, str]:
     latency = decider["latency_s"]
+    waited = f"median {duration(latency['median'])}, most {duration(latency['max'])}" if latency else "none"
     return {
         "coverage": share(decider["coverage"]),
         "agreement": share(decider["agreement"]),
         "agreement when sure": share(decider["agreement_when_acting"]),
-        "time to answer": f"median {duration(latency['median'])}, most {duration(latency['max'])}"
-        if latency
-        else "none",
+        "time to answer": waited,
         "gates": ", ".join(f"{gate} {count}" for gate, count in decider["gates"].items()),
     }
 
@@ -42,6 +38,4 @@ def duration(seconds: float) -> str:
 
 
 def _dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unpriced"
-    return f"${amount:.{4 if amount >= 0.01 else 6}f}".rstrip("0").rstrip(".")
+    return "unpriced" if amount is None else dollars(amount, 4 if amount >= 0.01 else 6)

@@ -17,9 +17,8 @@ def show(report: Figures) -> None:
         heading = "run" if len(listed) == len(runs) else f"the last {len(listed)} of {len(runs)} runs"
         grid((heading, "outcome", *COLUMNS["turns"], "seconds"), map(_in_brief, listed))
         print("The mean run of each set-up:")
-        _side_by_side(
-            [(each["setup"], f"{each['successes']} of {each['runs']} good", each) for each in report["setups"]]
-        )
+        setups = report["setups"]
+        _side_by_side([(each["setup"], f"{each['successes']} of {each['runs']} good", each) for each in setups])
     for decider in report["deciders"]:
         _decider(decider)
     if damaged := [run for run in runs if run["damaged_lines"]]:

@@ -41,9 +41,8 @@ class Dialogue:
     async def ask(self, spent: str | None) -> Plan:
         """Tell the model what has happened, and return its reply as a plan."""
         events, model, task_stepper = self._events, self._model, self._runner.task_stepper
-        budget = prompt.budget_line(
-            self._runner.state, self.calls, self.max_calls, task_stepper.taken if task_stepper else 0
-        )
+        taken = task_stepper.taken if task_stepper else 0
+        budget = prompt.budget_line(self._runner.state, self.calls, self.max_calls, taken)
         observation = await self._observation(budget, spent)
         about: dict[str, Any] = {"step": self._runner.steps, "provider": model.provider, "model": model.name}
         events.emit(ObservationRow(**about, text=observation.text, budget=budget, has_image=bool(observation.jpeg)))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from pilot.common.calls import FinishedCall, ToolCall
@@ -51,16 +52,13 @@ def unsendable(call: ToolCall, known: Collection[str], state: State) -> Result |
 
 
 def unencodable(call: ToolCall, state: State) -> Result | None:
-    try:
+    with suppress(ValueError, RecursionError):
         # MCP's encoder would turn NaN into null, which an optional argument takes as its default.
         json.dumps(call.arguments, allow_nan=False, ensure_ascii=False).encode()
         if not call.garbled:
             return None
-    except (ValueError, RecursionError):
-        pass
-    return Result(
-        ok=False, gate="params", summary="The arguments must be one JSON object, with finite numbers.", state=state
-    )
+    why = "The arguments must be one JSON object, with finite numbers."
+    return Result(ok=False, gate="params", summary=why, state=state)
 
 
 def spent(state: State) -> str | None:

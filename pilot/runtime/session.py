@@ -66,10 +66,9 @@ class Session:
         await stack.enter_async_context(self.model.running())
         await stack.enter_async_context(self.adviser.running())
         background = await stack.enter_async_context(anyio.create_task_group())
-        loaded = anyio.Event()
         if self.stepper:
             await stack.enter_async_context(self.stepper)
-        background.start_soon(self._load_stepper, loaded)
+        loading = background.create_task(self.stepper.load()) if self.stepper else None
         # --wait-for-approval says that the person is at the console, so the terminal is not asked.
         ask = elicitation.elicit if elicitation.at_the_terminal() and not self.config.approval_s else None
         robot = await stack.enter_async_context(connect(self.transport, ask))
@@ -77,15 +76,10 @@ class Session:
         make_runs_dir(self.config.runs_dir)
         await robot.state()  # The body loads at its first reading.
         await self.model.ready()
-        await loaded.wait()
+        self.notices += await loading if loading else []
         self.notices += await self.adviser.ready(robot.info, robot.tools)
         stepper = self.stepper if self.stepper and self.stepper.ready else None
         return RunContext(robot, self.model, stepper, self.adviser, time.monotonic() - began)
-
-    async def _load_stepper(self, loaded: anyio.Event) -> None:
-        if self.stepper:
-            self.notices += await self.stepper.load()
-        loaded.set()
 
     async def _repeat(self, context: RunContext, outcomes: list[RunOutcome]) -> None:
         for _ in range(self.repeat):

@@ -88,10 +88,9 @@ def limit_choices(offer: Mapping[str, Choice], max_labels: int) -> tuple[dict[st
 def closed_arguments(schema: Schema) -> list[dict[str, Any]]:
     """Every combination of arguments that a tool takes, or an empty list if the tool is not a choice."""
     properties, required = schema.get("properties", {}), schema.get("required", [])
-    readable = (
-        isinstance(properties, Mapping) and isinstance(required, list) and not _UNSUPPORTED_KEYWORDS & schema.keys()
-    )
-    if not readable or schema.get("additionalProperties") or any(name not in properties for name in map(str, required)):
+    if not (isinstance(properties, Mapping) and isinstance(required, list)) or _UNSUPPORTED_KEYWORDS & schema.keys():
+        return []
+    if schema.get("additionalProperties") or any(name not in properties for name in map(str, required)):
         return []
     values = {name: _values(inner, schema, name in required) for name, inner in properties.items()}
     if math.prod(map(len, values.values())) > MAX_CALLS:

@@ -40,9 +40,8 @@ class StepperTurn:
 
     @property
     def why(self) -> str:
-        return (
-            self.fields.get("error") or (self.proposal and self.proposal.doubt) or REASONS[self.gate or "shadow_only"]
-        )
+        doubt = self.proposal and self.proposal.doubt
+        return self.fields.get("error") or doubt or REASONS[self.gate or "shadow_only"]
 
     @property
     def questions(self) -> Questions:

@@ -54,19 +54,17 @@ class ToolAdviser(Adviser):
         self._tools: dict[str, McpTool] = {}
         self._robot_tools: dict[str, types.Tool] = {}
         self._notices = list(self.library.notices)
-        self._loaded: anyio.Event | None = None
         self._dry_run = False
         self._decisions = AdviceDecisions(None, {}, Events())
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with self.decider or nullcontext(), self.servers.running(), anyio.create_task_group() as background:
-            self._loaded = anyio.Event()
-            background.start_soon(self._load, self._loaded)
+            self._loading = background.create_task(self._load())
             yield
             background.cancel_scope.cancel()
 
-    async def _load(self, loaded: anyio.Event) -> None:
+    async def _load(self) -> None:
         try:
             if self.decider and self.thresholds:
                 self.decider.require_free_questions()
@@ -74,15 +72,13 @@ class ToolAdviser(Adviser):
         except QuackdError as error:
             self._notices.append(f"running without routing, triage or checks: {error}")
             self.decider = None
-        loaded.set()
 
     async def ready(self, info: RobotInfo, tools: Sequence[types.Tool]) -> list[str]:
         self._robot_tools, self._dry_run = {tool.name: tool for tool in tools}, info.dry_run
         for tool in await self.servers.tools():
             if tool.name in self._robot_tools or self._tools.setdefault(tool.name, tool) is not tool:
                 self._notices.append(f"{tool.name} of {tool.server} is left out, since another tool has that name")
-        if self._loaded:
-            await self._loaded.wait()
+        await self._loading.wait()
         rules = self.permission.check_rules([*self._tools, *self.servers.turned_off], self.servers.unavailable())
         return [*self._notices, *self.servers.notices, *rules, *self._no_effect_notices()]
 
@@ -100,10 +96,10 @@ class ToolAdviser(Adviser):
             notices += [f"${word} names no skill; {clip(near_miss(word, skills), 200)}" for word in unknown]
         return notices
 
-    async def prepare(self, setting: ChatSetup, briefing: Briefing, events: Events) -> ChatSetup:
+    async def prepare(self, setup: ChatSetup, briefing: Briefing, events: Events) -> ChatSetup:
         self._decisions = decisions = AdviceDecisions(self.decider, self.thresholds, events)
         skills = self.library.possible_with(briefing.contract.allow)
-        tools = [*setting.tools, *(tool.spec for name, tool in self._tools.items() if not self.permission.denies(name))]
+        tools = [*setup.tools, *(tool.spec for name, tool in self._tools.items() if not self.permission.denies(name))]
         groups = self._groups({tool.name: tool.description for tool in tools})
         # These run concurrently, so that a decider that hangs costs only one timeout.
         async with anyio.create_task_group() as asking:
@@ -119,9 +115,9 @@ class ToolAdviser(Adviser):
         # A denied tool stays in this list, so that a call to it gets the reason for its refusal.
         self.own_tools = [*(name for name in self._tools if name not in dropped), *(tool.name for tool in reader)]
         lines = [f"[skill: {skill.name}. Load it with read_skill and follow its steps.]" for skill in chosen]
-        system = _joined(setting.system, servers_prompt, skills_prompt(skills) if skills else None)
-        opening = _joined(setting.opening, warning.return_value, *lines)
-        return replace(setting, system=system, opening=opening, tools=[*tools, *reader])
+        system = _joined(setup.system, servers_prompt, skills_prompt(skills) if skills else None)
+        opening = _joined(setup.opening, warning.return_value, *lines)
+        return replace(setup, system=system, opening=opening, tools=[*tools, *reader])
 
     async def _skills(self, skills: Mapping[str, str]) -> list[str]:
         if named := self.library.named_in(self.goal or "")[0]:

@@ -90,12 +90,9 @@ class AdviceDecisions:
         return outcome
 
     def _record(self, use: str, requests: RequestGroup, outcome: AdviceOutcome, **fields: Any) -> None:
-        asked: dict[str, Any] = {
-            "llm": requests.decider.entry.name,
-            "model": requests.decider.model,
-            "threshold": self.thresholds[use],
-        }
-        self.events.emit(AdviceRow(use=use, outcome=outcome, **fields, **asked, **requests.row()))
+        decider = requests.decider
+        fields |= {"llm": decider.entry.name, "model": decider.model, "threshold": self.thresholds[use]}
+        self.events.emit(AdviceRow(use=use, outcome=outcome, **fields, **requests.row()))
 
     def _note(self, title: str, requests: RequestGroup, outcome: AdviceOutcome, text: str, fallback: str) -> None:
         lines = {"error": f"{requests.error}, so {fallback}", "unsure": f"not sure enough, so {fallback}: {text}"}

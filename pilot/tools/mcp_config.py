@@ -136,9 +136,8 @@ def read_config(path: Path | None) -> McpConfig:
         return McpConfig()
     try:
         given = json.loads(read_text(path.expanduser(), _MAX_BYTES), object_pairs_hook=_refuse_conflicting_keys)
-        check_keys(
-            given, [*(each.alias or name for name, each in McpServerConfig.model_fields.items()), "disabled", "enabled"]
-        )
+        known = [each.alias or name for name, each in McpServerConfig.model_fields.items()]
+        check_keys(given, [*known, "disabled", "enabled"])
         file = _File.model_validate(_enabled(given))
     except json.JSONDecodeError as error:
         hint = "JSON takes straight double quotes, and no comment or trailing comma"

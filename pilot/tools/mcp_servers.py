@@ -98,10 +98,8 @@ class McpServers:
             with anyio.fail_after(CALL_S):
                 reply = await tool.client.call_tool(tool.listed.name, dict(arguments))
         except Exception as error:
-            return (
-                False,
-                f"{tool.server} gave no result, so the call may or may not have run: {self._error_text(error)}",
-            )
+            why = self._error_text(error)
+            return False, f"{tool.server} gave no result, so the call may or may not have run: {why}"
         return not reply.is_error, hide(_text(reply), self._secrets)
 
     async def _hold_connection(self, name: str, server: McpServerConfig, started: anyio.Event) -> None:
@@ -117,9 +115,8 @@ class McpServers:
                         await anyio.sleep_forever()
             except Exception as error:
                 if not started.is_set():
-                    self.notices.append(
-                        f"running without the server {name}: {self._error_text(error, _last_line(log))}"
-                    )
+                    why = self._error_text(error, _last_line(log))
+                    self.notices.append(f"running without the server {name}: {why}")
             finally:
                 started.set()
 

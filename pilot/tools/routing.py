@@ -63,15 +63,11 @@ async def need_probabilities(
     A group with too many tools to name is not asked about, since the one left unnamed could be the one needed.
     """
     max_chars = requests.decider.context_chars // 3
-    asked = [(name, question) for name, tools in groups.items() if (question := _need_question(tools, max_chars))]
-    numbered = [(f"group_{at}", question) for at, (_, question) in enumerate(asked)]
+    asked = {name: question for name, tools in groups.items() if (question := _need_question(tools, max_chars))}
+    numbered = [(f"group_{at}", question) for at, question in enumerate(asked.values())]
     batches = [(task, dict(numbered[at : at + MAX_QUESTIONS])) for at in range(0, len(asked), MAX_QUESTIONS)]
     probabilities = [answer.noul for reply in await requests.ask_each(batches) if reply for answer in reply.values()]
-    return (
-        {}
-        if requests.error
-        else {name: probability for (name, _), probability in zip(asked, probabilities, strict=True)}
-    )
+    return {} if requests.error else dict(zip(asked, probabilities, strict=True))
 
 
 def _need_question(tools: Mapping[str, str], max_chars: int) -> Question | None:

@@ -16,6 +16,5 @@ _EFFECTS = {
 async def only_reads(requests: RequestGroup, call: ToolCall, description: str) -> Finding:
     # The call is never cut to fit, since the part left out could be the part that writes.
     state = {"call": str(call), "tool": one_line(description)}
-    return await look_for(
-        "reads", requests, state, "effect", Question("choice", "What does this tool call do?", _EFFECTS)
-    )
+    question = Question("choice", "What does this tool call do?", _EFFECTS)
+    return await look_for("reads", requests, state, "effect", question)
