@@ -17,7 +17,7 @@ from pilot.tools.unknown_keys import check_keys
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text
 from quackd_mcp.common.redact import redact_url
-from quackd_mcp.common.schema import Closed, Invalid, dotted, problems
+from quackd_mcp.common.schema import Closed, Invalid, dotted, problems, refuse_conflicting_keys
 
 MAX_SERVERS = 64
 _MAX_BYTES = 4 * 1024 * 1024
@@ -135,7 +135,7 @@ def read_config(path: Path | None) -> McpConfig:
     if path is None:
         return McpConfig()
     try:
-        given = json.loads(read_text(path.expanduser(), _MAX_BYTES), object_pairs_hook=_refuse_conflicting_keys)
+        given = json.loads(read_text(path.expanduser(), _MAX_BYTES), object_pairs_hook=refuse_conflicting_keys)
         known = [each.alias or name for name, each in McpServerConfig.model_fields.items()]
         check_keys(given, [*known, "disabled", "enabled"])
         file = _File.model_validate(_enabled(given))
@@ -152,15 +152,6 @@ def read_config(path: Path | None) -> McpConfig:
         raise UsageError(f"{path}: {error}") from None
     disabled = [name for name in given["mcpServers"] if name not in file.servers]
     return McpConfig(file.servers, file.permissions.allow, file.permissions.deny, disabled)
-
-
-def _refuse_conflicting_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Build a JSON object. Letting the last of two equal keys win could silently drop a deny rule."""
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) != value:
-            raise ValueError(f"the key '{dotted((key,))}' is given twice, with different values")
-    return found
 
 
 def _enabled(given: Any) -> Any:
