@@ -49,6 +49,9 @@ class LatchFile:
         self._own = SavedLatch(name=body.setup.name, identity=body.identity, port=port)
         self._writer = ThreadPoolExecutor(1, "latches")
         self._last: Future[None] | None = None
+        self._last_clearing: Future[None] | None = None
+        self._unwritten: dict[str, Any] = {}
+        """Restrictions whose write failed. They go out with the next one."""
 
     def read(self) -> list[SavedLatch]:
         try:
@@ -57,14 +60,17 @@ class LatchFile:
             return [SavedLatch(halted=f"a record of halts that cannot be read ({error})")]
 
     async def read_if_settled(self) -> list[SavedLatch]:
-        """The stored latches, or none if this server's own change is on its way there and they may be out of date."""
-        last = self._last
+        """The stored latches, or none while they may still show something that this server has cleared."""
+        last = self._last_clearing
         found = await to_thread.run_sync(self.read, abandon_on_cancel=True) if not last or last.done() else []
-        return found if last is self._last else []
+        return found if last is self._last_clearing else []
 
     def save(self, **changes: Any) -> None:
         """Only what has changed is written, so that a host's spare server cannot wipe what the other has saved."""
-        self._last = self._writer.submit(self._write, changes)
+        if changes or (self._unwritten and self._last and self._last.done()):
+            self._last = self._writer.submit(self._write, changes)
+        if not all(changes.values()):
+            self._last_clearing = self._last
 
     async def unsaved(self) -> str | None:
         """Wait briefly for the last change, and say why it is not on disk."""
@@ -80,6 +86,9 @@ class LatchFile:
         return latch.identity == self._own.identity or (latch.port is not None and latch.port == self._own.port)
 
     def _write(self, changes: dict[str, Any]) -> None:
+        changes = self._unwritten | changes
+        # A failed clearing is not tried again, since by then it could wipe a newer halt.
+        self._unwritten = {field: value for field, value in changes.items() if value}
         with LATCHES.update() as latches:
             if not any(latch.identity == self._own.identity for latch in latches.robots):
                 latches.robots.append(self._own.model_copy(deep=True))
@@ -88,6 +97,7 @@ class LatchFile:
                 for field, value in changes.items():
                     setattr(latch, field, latch.budgets | value if field == "budgets" and value else value)
             latches.robots = [latch for latch in latches.robots if latch.halted or latch.uncertain or latch.budgets]
+        self._unwritten = {}
 
 
 def resume_stored(shown: SavedLatch) -> bool:

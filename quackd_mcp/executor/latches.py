@@ -3,21 +3,23 @@
 On hardware these outlive the server, because chat hosts restart their servers without asking.
 """
 
+from collections.abc import Callable
+
 from quackd_mcp.bodies.seam import Body
 from quackd_mcp.contract.duck import Duck
-from quackd_mcp.executor.approvals import Approvals
 from quackd_mcp.executor.latch_store import BudgetUsed, LatchFile, SavedLatch
 from quackd_mcp.executor.task import Task
 
 
 class Latches:
-    def __init__(self, body: Body, contract: Duck | None, approvals: Approvals, *, dry_run: bool) -> None:
+    def __init__(self, body: Body, contract: Duck | None, on_news: Callable[[], None], *, dry_run: bool) -> None:
+        """`on_news` is called when another server's halt or `uncertain` verdict turns up."""
         self.halted: str | None = None
         """Who halted the robot."""
         self.uncertain: list[str] = []
         """The reasons given with each open `uncertain` verdict. They block every client until a person says yes."""
         self.operator_task = Task(contract) if contract else None
-        self._now, self._approvals, self._dry_run = body.now, approvals, dry_run
+        self._now, self._on_news, self._dry_run = body.now, on_news, dry_run
         self._file = LatchFile(body) if body.hardware else None
         self._saved = SavedLatch()
         self._adopt(self._file.read() if self._file else [])
@@ -28,10 +30,9 @@ class Latches:
 
     def save(self) -> None:
         """Save the verdicts and the budget if they have changed. A dry run spends nothing of a real robot's budget."""
-        if self._file and not self._dry_run:
-            now = SavedLatch(uncertain=self.uncertain, budgets=self._budgets())
-            if changes := {field: value for field, value in now if value != getattr(self._saved, field)}:
-                self._file.save(**changes)
+        if self._file:
+            now = self._saved if self._dry_run else SavedLatch(uncertain=self.uncertain, budgets=self._budgets())
+            self._file.save(**{field: value for field, value in now if value != getattr(self._saved, field)})
             self._saved = now
 
     def halt(self, by: str) -> None:
@@ -57,9 +58,11 @@ class Latches:
     def _adopt(self, saved: list[SavedLatch]) -> None:
         """The file can only make this server stricter. A person clears things through the server itself."""
         for latch in saved:
-            self.halted = self.halted or latch.halted
+            if latch.halted and not self.halted:
+                self.halted = latch.halted
+                self._on_news()
             if new := [reason for reason in latch.uncertain if reason not in self.uncertain]:
                 self.uncertain = self._saved.uncertain = [*self.uncertain, *new]
-                self._approvals.void(tool="assess_task")
+                self._on_news()
             if (task := self.operator_task) and (used := latch.budgets.get(task.duck.name)):
                 task.take_over(used, self._now())

@@ -53,7 +53,7 @@ class ServerState:
             sheet = body.datasheet.amended(duckfile.duck.datasheet)
             self.base_contract = narrowed(self.base_contract, duckfile.duck, sheet)
         self.approvals = Approvals()
-        self.latches = Latches(body, duckfile.duck if duckfile else None, self.approvals, dry_run=dry_run)
+        self.latches = Latches(body, duckfile.duck if duckfile else None, self._withdraw_consent, dry_run=dry_run)
         self.closed: str | None = None
         """Why the latch can never be cleared: the driver has died, or the server is exiting."""
         self.lease = Lease()
@@ -76,6 +76,10 @@ class ServerState:
         """Refuse every client's motion until the operator resumes."""
         self.parking = None
         self.latches.halt(by)
+
+    def _withdraw_consent(self) -> None:
+        self.parking = None
+        self.approvals.void()
 
     def client_state(self, client: Client) -> ClientState:
         """The client's state. A new client's is not stored until it is passed to `set_client_state`."""

@@ -137,3 +137,24 @@ async def test_a_locked_record_holds_up_no_stop_and_is_written_later(hardware):
         assert results[0].gate == "stopped"
     await until(lambda: LATCHES.read().robots)
     assert await Rig().gate("wink") == "halted"
+
+
+async def test_a_halt_that_could_not_be_written_is_written_once_the_disk_allows(hardware):
+    rig = Rig()
+    LATCHES.path.mkdir(parents=True)
+    assert "may not know of this halt" in (await operator.stop(rig.server)).summary
+    LATCHES.path.rmdir()
+    assert await (await restarted(rig)).gate("wink") == "halted"
+
+
+async def test_another_servers_halt_binds_while_a_budget_is_being_saved_and_ends_the_permit_to_park(hardware):
+    rig, other = await Rig(duck_text(["go", "look"])).cleared(), Rig()
+    await rig.call("go")
+    await operator.stop(other.server)
+    with FileLock(LATCHES.path.with_name(".latches.json.lock")):
+        rig.body.time += 10
+        rig.server.latches.save()
+        assert await rig.gate("go") == "halted"
+    await operator.resume(rig.server)
+    await rig.call("declare_success", reason="r")
+    assert rig.body.finishes == 0
