@@ -1,6 +1,7 @@
 """The providers, as data, and what `--llm` means."""
 
 from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import urlsplit
 
 from pilot.common.environment import check_destination, credential, setting
@@ -9,6 +10,7 @@ from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.text import clip
 
 FAKE = "fake"
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,11 @@ class ModelChoice:
     model: str
     url: str | None
     key: str | None
+    effort: Effort | None = None
+    """How hard the model reasons. None leaves it to the provider."""
 
 
-def choose(spec: str, base_url: str | None) -> ModelChoice:
+def choose(spec: str, base_url: str | None, effort: Effort | None = None) -> ModelChoice:
     """Read `PROVIDER[:MODEL]`. Every mistake is found here, before anything is imported or connected."""
     name, _, model = (part.strip() for part in spec.partition(":"))
     provider = PROVIDERS.get(name.lower())
@@ -63,7 +67,7 @@ def choose(spec: str, base_url: str | None) -> ModelChoice:
     key = credential(variable)
     if key is None and provider.priced_as:
         raise UsageError(f"--llm {name} needs {provider.keys[0]}, in the environment or in a .env file here")
-    return ModelChoice(provider, chosen, url and _checked(url, bare=provider.priced_as is None), key)
+    return ModelChoice(provider, chosen, url and _checked(url, bare=provider.priced_as is None), key, effort)
 
 
 def _checked(url: str, bare: bool) -> str:

@@ -49,6 +49,8 @@ class ModelReply:
     stop_reason: str | None = None
     notice: str | None = None
     """Something that the person watching should know."""
+    why_no_call: str | None = None
+    """What the operator can change, when the reply holds no call and the cause is known."""
 
 
 class Chat(Protocol):
