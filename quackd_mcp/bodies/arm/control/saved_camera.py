@@ -1,8 +1,8 @@
 """Where the first camera stands, as `quackd arm calibrate-camera` measured it."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.geometry import Vector
@@ -16,6 +16,12 @@ _CALIBRATE = "the operator can run `quackd arm calibrate-camera`"
 UNCALIBRATED = f"the camera is not calibrated, so it cannot place anything on the table; {_CALIBRATE}"
 
 
+class SavedLens(Closed):
+    focal: PositiveFloat
+    centre: tuple[float, float]
+    radial: Vector
+
+
 class CameraCalibration(Closed):
     camera: str
     size: tuple[int, int]
@@ -25,18 +31,22 @@ class CameraCalibration(Closed):
     """The side of the cubes that carry markers."""
     miss_m: float
     """How far the worst spot was from where the fit puts it."""
+    lens: SavedLens | None = None
+    reference: str | None = None
+    """The table as calibration saw it: a JPEG in base64. Format 1 has neither this nor a lens."""
 
     def for_frames_of(self, camera: str, size: tuple[int, int]) -> "CameraModel":
         import numpy as np
 
-        from quackd_mcp.rendering.camera_model import CameraModel
+        from quackd_mcp.rendering.camera_model import CameraModel, Lens
 
         if (camera, size) != (self.camera, self.size):
             raise Refused(
                 f"the calibration is for the camera {self.camera} at {self.size[0]} by {self.size[1]}, "
                 f"and this is {camera} at {size[0]} by {size[1]}; {_CALIBRATE}"
             )
-        return CameraModel(np.array(self.matrix), self.eye, self.size)
+        lens = Lens(self.lens.focal, self.lens.centre, self.lens.radial) if self.lens else None
+        return CameraModel(np.array(self.matrix), self.eye, self.size, lens)
 
 
 class SavedCamera(BaseModel):
@@ -45,5 +55,11 @@ class SavedCamera(BaseModel):
     measured: CameraCalibration | None = None
 
 
+def _without_lens_or_reference(data: Any) -> Any:
+    """Format 1 was fitted as a pinhole camera, and is still right as one."""
+    measured = dict(data).get("measured")
+    return {**data, "measured": measured and {"lens": None, "reference": None, **measured}}
+
+
 def camera_store(arm_key: str) -> Store[SavedCamera]:
-    return Store(f"camera-{arm_key}", SavedCamera)
+    return Store(f"camera-{arm_key}", SavedCamera, [_without_lens_or_reference])
