@@ -3,10 +3,11 @@
 import json
 from typing import Any
 
-from quackd_mcp.cli.terminal import agrees, say
+from quackd_mcp.cli.terminal import agrees, say, typed
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.folders import home
 from quackd_mcp.console.client import RunningServer, running_servers, stop_all
+from quackd_mcp.contract.verbs import ASK_PERSON
 
 
 def stop() -> None:
@@ -59,14 +60,14 @@ def _what_resume_clears(robot: str, halted: str | None) -> str:
 
 
 def approve(question: str | None = None, /) -> int:
-    """Show each call that waits for a person, and grant it on a yes. It asks at a terminal.
+    """Show each call that waits for a person, and grant it on a yes or answer its question. It asks at a terminal.
 
     Example: `quackd approve`
 
     Args:
         question: The id of one waiting call. By default, each in turn.
     """
-    granted = [_answer(server, asked, True) for server, asked in _waiting(question) if agrees(_shown(server, asked))]
+    granted = [_answer(server, asked, given) for server, asked in _waiting(question) if (given := _ask(server, asked))]
     return 0 if granted and all(granted) else 1
 
 
@@ -78,7 +79,7 @@ def deny(question: str | None = None, /) -> int:
     Args:
         question: The id of one waiting call. By default, all of them.
     """
-    denied = [_answer(server, asked, False) for server, asked in _waiting(question)]
+    denied = [_answer(server, asked, {"yes": False}) for server, asked in _waiting(question)]
     return 0 if all(denied) else 1
 
 
@@ -92,14 +93,20 @@ def _waiting(question: str | None) -> list[tuple[RunningServer, dict[str, Any]]]
     raise QuackdError(f"no call{f' with the id {question}' if question else ''} is waiting for a person")
 
 
-def _shown(server: RunningServer, asked: dict[str, Any]) -> str:
+def _ask(server: RunningServer, asked: dict[str, Any]) -> dict[str, Any] | None:
+    """The person's answer, or None to leave the question waiting."""
+    heading = f"[{asked['id']}] {asked['client']} asks"
     # As JSON, a model's words stay on one line and cannot pose as the prompt.
+    if asked["tool"] == ASK_PERSON:
+        words = json.dumps(asked["arguments"]["question"], ensure_ascii=False)
+        text = typed(f"{heading}, on {server}: {words}\nYour answer (Enter leaves it waiting):")
+        return {"text": text} if text else None
     arguments = json.dumps(asked["arguments"], ensure_ascii=False)
     reasons = f"\n{json.dumps(asked['text'], ensure_ascii=False)}" if asked["tool"] == "assess_task" else ""
-    return f"[{asked['id']}] {asked['client']} asks {server} for {asked['tool']} {arguments}{reasons}\nApprove?"
+    return {"yes": True} if agrees(f"{heading} {server} for {asked['tool']} {arguments}{reasons}\nApprove?") else None
 
 
-def _answer(server: RunningServer, asked: dict[str, Any], yes: bool) -> bool:
-    said = server.post("/answer", {"id": asked["id"], "yes": yes})
+def _answer(server: RunningServer, asked: dict[str, Any], given: dict[str, Any]) -> bool:
+    said = server.post("/answer", {"id": asked["id"], **given})
     say(said["summary"])
     return bool(said["ok"])

@@ -10,11 +10,15 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
-def agrees(question: str) -> bool:
-    """Ask for a yes. A pipe cannot give one, so that a script or a model's shell does not by accident."""
+def typed(prompt: str) -> str:
+    """Ask for a line. A pipe cannot give one, so that a script or a model's shell does not by accident."""
     if not sys.stdin.isatty():
         raise QuackdError("this needs an answer from a person at a terminal")
     try:
-        return input(f"{printable(question)} [y/N] ").strip().lower() in ("y", "yes")
+        return input(f"{printable(prompt)} ").strip()
     except EOFError:
-        return False
+        return ""
+
+
+def agrees(question: str) -> bool:
+    return typed(f"{question} [y/N]").lower() in ("y", "yes")

@@ -147,9 +147,11 @@ class OperatorChannel:
 
     async def _answer(self, request: Request) -> Response:
         given = await request.json()
-        question = self._executor.answer(given["id"], given["yes"] is True, by=OPERATOR.name)
+        question = self._executor.answer(given["id"], given.get("text") or given.get("yes") is True, by=OPERATOR.name)
         if question is None:
             return _response(CallResult("failed", "That question was answered already, or has expired."))
+        if question.wants_text:
+            return _response(CallResult(None, f"The question is {'answered' if question.answer else 'declined'}."))
         return _response(CallResult(None, f"{question.tool} is {'approved' if question.answer else 'denied'}."))
 
     async def _command(self, request: Request) -> Response:

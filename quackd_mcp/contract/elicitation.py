@@ -1,10 +1,11 @@
-"""The MCP form that asks a person to confirm a call, as the server, the relay and the pilot build and read it."""
+"""The MCP forms that ask a person for a yes or for words, as the server, relay and pilot build and read them."""
 
 from typing import Any
 
 from mcp import types
 from mcp.server import ServerRequestContext
 
+from quackd_mcp.contract.verbs import MAX_ANSWER_CHARS
 from quackd_mcp.contract.wire import CONFIRM_FIELD
 
 # The form has a field that must be set, because some hosts accept an empty form without showing it.
@@ -12,6 +13,12 @@ SCHEMA = {
     "type": "object",
     "properties": {CONFIRM_FIELD: {"type": "boolean", "title": "Let the robot do this"}},
     "required": [CONFIRM_FIELD],
+}
+ANSWER_FIELD = "answer"
+TEXT_SCHEMA = {
+    "type": "object",
+    "properties": {ANSWER_FIELD: {"type": "string", "title": "Your answer", "maxLength": MAX_ANSWER_CHARS}},
+    "required": [ANSWER_FIELD],
 }
 YES = types.ElicitResult(action="accept", content={CONFIRM_FIELD: True})
 NO = types.ElicitResult(action="decline")
@@ -26,8 +33,22 @@ def can_ask(ctx: ServerRequestContext[Any, Any]) -> bool:
     return asking is not None and not (asking.url and not asking.form)
 
 
-def form(question: str) -> types.ElicitRequestFormParams:
-    return types.ElicitRequestFormParams(message=question, requested_schema=SCHEMA)
+def form(question: str, *, text: bool = False) -> types.ElicitRequestFormParams:
+    return types.ElicitRequestFormParams(message=question, requested_schema=TEXT_SCHEMA if text else SCHEMA)
+
+
+def wants_text(asked: types.ElicitRequestParams) -> bool:
+    return isinstance(asked, types.ElicitRequestFormParams) and ANSWER_FIELD in asked.requested_schema["properties"]
+
+
+def text_answer(text: str) -> types.ElicitResult:
+    """An empty answer declines."""
+    return types.ElicitResult(action="accept", content={ANSWER_FIELD: text}) if text.strip() else NO
+
+
+def text_of(answer: types.ElicitResult) -> str:
+    text = (answer.content or {}).get(ANSWER_FIELD)
+    return text if answer.action == "accept" and isinstance(text, str) else ""
 
 
 def input_required(asked: types.ElicitRequestFormParams, request_state: str) -> types.InputRequiredResult:

@@ -11,7 +11,10 @@ class VerbClass(StrEnum):
     DANGEROUS = "dangerous"
 
 
-TASK_TOOL_NAMES = ("start_task", "assess_task", "declare_success", "declare_failure", "remember")
+ASK_PERSON = "ask_person"
+MAX_ANSWER_CHARS = 1000
+"""The longest answer that a person can give to `ask_person`."""
+TASK_TOOL_NAMES = ("start_task", "assess_task", "declare_success", "declare_failure", "remember", ASK_PERSON)
 GRIP, ARM_MOTION = "gripper", "move_joints"
 """Effects, each named after the verb that has it in its plainest form. Gating that verb gates the effect."""
 ALIASES = {"get_frame": "observe", "walk_to": "go_to", "walk": "move"}

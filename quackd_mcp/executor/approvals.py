@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from quackd_mcp.contract.verbs import ASK_PERSON
 from quackd_mcp.executor.lease import Client
 
 QUESTION_S = 300.0
@@ -21,7 +22,12 @@ class Question:
     arguments: Mapping[str, Any]
     text: str
     expires_at: float
-    answer: bool | None = None
+    answer: bool | str | None = None
+    """A yes or a no. A question that wants text is answered with words, or declined with a no."""
+
+    @property
+    def wants_text(self) -> bool:
+        return self.tool == ASK_PERSON
 
     def covers(self, client: Client, tool: str, arguments: Mapping[str, Any]) -> bool:
         return (self.client.id, self.tool, self.arguments) == (client.id, tool, arguments)
@@ -45,15 +51,17 @@ class Approvals:
     def find(self, question_id: str, now: float) -> Question | None:
         return next((question for question in self._live(now) if question.id == question_id), None)
 
-    def answer(self, question_id: str, yes: bool, now: float) -> Question | None:
-        """Record an answer, unless the question has one already or has expired."""
+    def answer(self, question_id: str, given: bool | str, now: float) -> Question | None:
+        """Record an answer, unless the question has one already or has expired. Words are never a yes."""
         question = self.find(question_id, now)
         if question is None or question.answer is not None:
             return None
-        question.answer, question.expires_at = yes, now + ANSWER_S
+        words = given.strip() if isinstance(given, str) else ""
+        question.answer = (words or False) if question.wants_text else given is True
+        question.expires_at = now + ANSWER_S
         return question
 
-    def take(self, client: Client, tool: str, arguments: Mapping[str, Any], now: float) -> bool | None:
+    def take(self, client: Client, tool: str, arguments: Mapping[str, Any], now: float) -> bool | str | None:
         """Use up the answer to this call, if there is one."""
         for question in self._live(now):
             if question.answer is not None and question.covers(client, tool, arguments):

@@ -9,9 +9,9 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from quackd_mcp.bodies.seam import Verb
 from quackd_mcp.common.schema import Args
-from quackd_mcp.common.text import printable
+from quackd_mcp.common.text import clip, printable
 from quackd_mcp.contract.results import Result, State
-from quackd_mcp.contract.verbs import canonical
+from quackd_mcp.contract.verbs import ASK_PERSON, MAX_ANSWER_CHARS, canonical
 from quackd_mcp.executor import gates
 from quackd_mcp.executor.approvals import Question
 from quackd_mcp.executor.gates import GateContext, Refusal
@@ -73,13 +73,17 @@ class Executor:
         self._record(client, tool, arguments, result := CallResult.of(refusal))
         return await self._reply(client, result)
 
-    def answer(self, question_id: str, yes: bool, by: str) -> Question | None:
+    def answer(self, question_id: str, given: bool | str, by: str) -> Question | None:
         """Take a person's answer. None means that no such question is waiting."""
         server = self.server
-        question = server.approvals.answer(question_id, yes, server.clock())
+        given = clip(given, MAX_ANSWER_CHARS) if isinstance(given, str) else given
+        question = server.approvals.answer(question_id, given, server.clock())
         if question is None:
             return None
-        server.journal.write("answer", by=by, yes=yes, tool=question.tool, arguments=bounded(question.arguments))
+        yes = bool(question.answer)
+        words = {"summary": printable(question.answer)} if isinstance(question.answer, str) else {}
+        asked = {"tool": question.tool, "arguments": bounded(question.arguments)}
+        server.journal.write("answer", by=by, yes=yes, **asked, **words)
         if yes and question.tool == "assess_task":
             server.latches.uncertain = []
             server.latches.save()
@@ -126,6 +130,8 @@ class Executor:
             if server.stops != stops and tool.args is Declare:
                 server.parking = None
             refusal = next(filter(None, (gate(context) for gate in tool.gates)), None)
+            if server.stops != stops and name == ASK_PERSON:
+                refusal = refusal or Refusal("stopped", "A stop withdrew the question.")
             args = refusal or gates.params(tool.args, arguments, tool.most_chars)
             return CallResult.of(args) if isinstance(args, Refusal) else await tool.run(server, client, context, args)
         if name not in server.verbs and (refusal := gates.allowlist(context, name)):

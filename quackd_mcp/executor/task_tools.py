@@ -14,7 +14,7 @@ from quackd_mcp.common.text import printable
 from quackd_mcp.contract.datasheet import Needs
 from quackd_mcp.contract.duckfile import MAX_BYTES, DuckFile, bundled_duck, goal_duck, parse_duck
 from quackd_mcp.contract.results import Verdict
-from quackd_mcp.contract.verbs import VerbClass
+from quackd_mcp.contract.verbs import ASK_PERSON, VerbClass
 from quackd_mcp.executor import gates
 from quackd_mcp.executor.briefing import briefing
 from quackd_mcp.executor.gates import MAX_ARGUMENT_CHARS, GateContext, Refusal
@@ -59,6 +59,10 @@ class Declare(Args):
 class Remember(Args):
     text: Annotated[str, Field(pattern=r"\S", max_length=1000)]
     tags: Annotated[list[Annotated[str, Field(max_length=64)]], Field(max_length=16)] = []
+
+
+class AskPerson(Args):
+    question: Annotated[str, Field(pattern=r"\S", max_length=1000)]
 
 
 def _chosen_task(server: ServerState, args: StartTask) -> DuckFile:
@@ -171,6 +175,22 @@ async def remember(server: ServerState, client: Client, context: GateContext, ar
     return CallResult(None, "Saved. It comes back with the next task on this robot.")
 
 
+async def ask_person(server: ServerState, client: Client, context: GateContext, args: AskPerson) -> CallResult:
+    arguments, now = args.model_dump(), server.clock()
+    answer = server.approvals.take(client, ASK_PERSON, arguments, now)
+    if answer:
+        return CallResult(None, f"A person answered: {answer}", {"answer": answer})
+    if answer is False:
+        return CallResult("confirm", "A person declined to answer. Do not ask it again.")
+    # The heading keeps a model's words from passing for one of the server's own confirmations.
+    text = printable(f"The model asks: {' '.join(args.question.split())}")
+    question = server.approvals.ask(client, ASK_PERSON, arguments, text, now)
+    summary = (
+        "The question is waiting in the console (`quackd console` or `quackd approve`); once answered, call again."
+    )
+    return CallResult("confirm", summary, question=question)
+
+
 @dataclass(frozen=True)
 class TaskTool:
     description: str
@@ -201,4 +221,10 @@ TASK_TOOLS = {
     ),
     "declare_failure": TaskTool("End the task as not done. Say why.", Declare, partial(declare, success=False)),
     "remember": TaskTool("Save a short fact about this robot for later tasks.", Remember, remember),
+    ASK_PERSON: TaskTool(
+        "Ask a person for a fact or a choice. The answer permits nothing.",
+        AskPerson,
+        ask_person,
+        (gates.halted, gates.read_only),
+    ),
 }

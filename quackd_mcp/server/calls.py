@@ -47,7 +47,7 @@ class CallHandler:
             return tool_result(reply)
         if self._ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
             if params.request_state is None:
-                return elicitation.input_required(elicitation.form(question.text), question.id)
+                return elicitation.input_required(_form(question), question.id)
         elif await self._ask_now(question):
             reply = await self._call()
         elif not self._waits(question):
@@ -72,8 +72,9 @@ class CallHandler:
 
             async def elicit() -> None:
                 with suppress(MCPError):
-                    form = await self._ctx.session.elicit_form(question.text, elicitation.SCHEMA, self._ctx.request_id)
-                    self._record(question, form)
+                    schema = _form(question).requested_schema
+                    answer = await self._ctx.session.elicit_form(question.text, schema, self._ctx.request_id)
+                    self._record(question, answer)
                 group.cancel_scope.cancel()
 
             group.start_soon(elicit)
@@ -95,4 +96,9 @@ class CallHandler:
     def _record(self, question: Question, answer: types.ElicitResult) -> None:
         # `cancel` means that nobody chose, so the question stays open for the console.
         if answer.action != "cancel":
-            self._executor.answer(question.id, elicitation.is_yes(answer), by=f"a person at {self._client.name}")
+            given = elicitation.text_of(answer) if question.wants_text else elicitation.is_yes(answer)
+            self._executor.answer(question.id, given, by=f"a person at {self._client.name}")
+
+
+def _form(question: Question) -> types.ElicitRequestFormParams:
+    return elicitation.form(question.text, text=question.wants_text)
