@@ -97,6 +97,14 @@ class Box(NamedTuple):
     def padded(self, by: Vector) -> "Box":
         return Box(self.frame, shifted(self.half, by))
 
+    def z_along(self, direction: Vector) -> "Box":
+        """The same box with its axes named afresh, still right-handed, so that z is the nearest to `direction`."""
+        axes = self.frame[1:]
+        z = max(range(3), key=lambda axis: abs(dot(axes[axis], direction)))
+        x, y, sign = (z + 1) % 3, (z + 2) % 3, math.copysign(1, dot(axes[z], direction))
+        frame = Frame(self.centre, axes[x], shifted((0, 0, 0), axes[y], sign), shifted((0, 0, 0), axes[z], sign))
+        return Box(frame, (self.half[x], self.half[y], self.half[z]))
+
     def contains(self, point: Vector) -> bool:
         return all(abs(at) <= half for at, half in zip(self.frame.inverse().point(point), self.half, strict=True))
 

@@ -1,4 +1,4 @@
-"""The one drawing routine: convex solids on a floor, seen through a pinhole. It needs no GL.
+"""The one drawing routine: solids on a floor, seen through a pinhole. It needs no GL.
 
 Lengths are metres, z is up and the floor is z = 0. Importing this is slow, so import it where a picture is wanted,
 and draw on a worker thread.
@@ -46,6 +46,13 @@ def box(frame: Frame, half: Vector, colour: Vector) -> Solid:
 def cylinder(frame: Frame, radius: float, half_length: float, colour: Vector) -> Solid:
     """Its axis is the frame's z."""
     return _lathed(frame, [(radius, -half_length), (radius, half_length)], colour)
+
+
+def cup(frame: Frame, radius: float, half_height: float, wall: float, colour: Vector) -> Solid:
+    """A cylinder that is open at the top."""
+    inner = radius - wall
+    outline = [(radius, -half_height), (radius, half_height), (inner, half_height), (inner, wall - half_height)]
+    return _lathed(frame, outline, colour)
 
 
 def ball(centre: Vector, radius: float, colour: Vector) -> Solid:

@@ -1,7 +1,7 @@
 """From `lerobot:BACKEND` to its servos."""
 
 from quackd_mcp.bodies.arm.backends.mock import MockServos
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
+from quackd_mcp.bodies.arm.backends.sim.scene import read_scene
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.control.servos import Servos
 from quackd_mcp.bodies.arm.models.catalogue import arm_model
@@ -28,4 +28,4 @@ def make_servos(setup: Setup) -> Servos:
     model = arm_model(setup.options.arm_model)
     if backend == "mock":
         return MockServos(model)
-    return SimServos(model, load_scene(model, setup.options.scene, setup.options.seed))
+    return SimServos(model, *read_scene(model, setup.options.scene, setup.options.seed))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from anyio import to_thread
 
@@ -179,9 +179,16 @@ def _source(label: str) -> str:
 
 def _seen(detection: "Detection") -> TrackedObject:
     label, flat = detection.label, detection.flat
-    called = SHAPE_WORDS["pad" if flat else "cylinder" if detection.round else "box"]
+    shape: Literal["pad", "cylinder", "box"] = "pad" if flat else "cylinder" if detection.round else "box"
     return TrackedObject(
-        "", detection.box, _source(label), detection.round, flat, called, label, detection.clear, monotonic()
+        "",
+        detection.box,
+        _source(label),
+        shape,
+        SHAPE_WORDS[shape],
+        label=label,
+        clear=detection.clear,
+        at_s=monotonic(),
     )
 
 

@@ -1,14 +1,16 @@
 """Finding things by asking the simulator."""
 
+import math
 from collections.abc import Sequence
 
 from quackd_mcp.bodies.arm.backends.sim.scene import SimObject
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, ObjectLocator, Target
-from quackd_mcp.common.geometry import Box, Frame, shifted
+from quackd_mcp.common.geometry import Box, Frame, Y, Z, turned, upright
 from quackd_mcp.common.text import clip
 
 SOURCE = "the simulator's scene"
+_UPRIGHT = math.cos(math.pi / 4)
 
 
 class SimLocator(ObjectLocator):
@@ -24,11 +26,17 @@ class SimLocator(ObjectLocator):
 
 
 def _target(thing: SimObject) -> Target:
-    # A toppled thing's axes are named afresh, by a turn that keeps them right-handed.
-    axes, half = thing.box.frame[1:], thing.box.half
-    up = max(range(3), key=lambda axis: abs(axes[axis][2]))
-    x, y = (up + 1) % 3, (up + 2) % 3
-    sign = 1 if axes[up][2] > 0 else -1
-    frame = Frame(thing.box.centre, axes[x], shifted((0, 0, 0), axes[y], sign), shifted((0, 0, 0), axes[up], sign))
-    box, standing = Box(frame, (half[x], half[y], half[up])), thing.shape == "cylinder" and up == 2
-    return Target(thing.name, box, SOURCE, standing, thing.shape == "pad", (thing.colour, *SHAPE_WORDS[thing.shape]))
+    (frame, half), words = thing.box, (thing.colour, *SHAPE_WORDS[thing.shape])
+    if thing.shape == "sphere":
+        return Target(thing.name, Box(Frame(frame.origin), half), SOURCE, "sphere", words)
+    if thing.shape in ("cylinder", "cup"):
+        along, radius, half_length = thing.cylinder
+        if abs(along.z[2]) < _UPRIGHT:
+            # How far it has rolled does not matter, so its own y is kept level.
+            level = upright(frame.origin, math.atan2(along.z[1], along.z[0]))
+            lying = level.then(turned((0, 0, 0), Y, -math.asin(along.z[2])))
+            return Target(thing.name, Box(lying, (half_length, radius, radius)), SOURCE, "lying cylinder", words)
+        box = Box(along, (radius, radius, half_length)).z_along(Z)
+        return Target(thing.name, box, SOURCE, "cylinder", words, thing.hollow and along.z[2] > 0)
+    hollow = thing.hollow and frame.z[2] > _UPRIGHT
+    return Target(thing.name, thing.box.z_along(Z), SOURCE, "pad" if thing.shape == "pad" else "box", words, hollow)

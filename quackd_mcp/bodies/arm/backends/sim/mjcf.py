@@ -1,26 +1,42 @@
 """The arm's MJCF file with a table, a camera and the scene's objects added. It needs no mesh and no GL."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from quackd_mcp.bodies.arm.backends.sim.scene import COLOURS, SimObject
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.planning.targets import shell
+from quackd_mcp.common.geometry import Box, Frame, Z
 
 STEP_S = 0.002
 CAMERA = "front"
+# Without rolling friction a ball or a pen would never stop.
+_ROLLING = 'condim="6" friction="0.6 0.005 0.0003"'
 
 
 def _numbers(values: Iterable[float]) -> str:
     return " ".join(f"{value:.7g}" for value in values)
 
 
+def _placement(frame: Frame) -> str:
+    return f'pos="{_numbers(frame.origin)}" xyaxes="{_numbers(frame.x + frame.y)}"'
+
+
 def _thing(thing: SimObject) -> str:
     (frame, half), looks = thing.box, f'class="object" rgba="{_numbers(COLOURS[thing.colour])} 1"'
-    placement = f'pos="{_numbers(frame.origin)}" xyaxes="{_numbers(frame.x + frame.y)}"'
-    size = _numbers(half[::2] if thing.shape == "cylinder" else half)
     if thing.shape == "pad":
-        return f'<geom type="box" {placement} size="{size}" {looks} contype="0" conaffinity="0"/>'
-    geom = f'<geom type="{thing.shape}" size="{size}" mass="{thing.mass_kg}" {looks}/>'
-    return f"<body {placement}><freejoint/>{geom}</body>"
+        return f'<geom type="box" {_placement(frame)} size="{_numbers(half)}" {looks} contype="0" conaffinity="0"/>'
+    own = Box(Frame(), half)
+    if thing.shape == "sphere":
+        shapes = [f'type="sphere" size="{half[0]}" {_ROLLING}']
+    elif thing.shape == "cylinder":
+        along, *size = replace(thing, box=own).cylinder
+        shapes = [f'type="cylinder" {_placement(along)} size="{_numbers(size)}" {"" if along.z == Z else _ROLLING}']
+    else:
+        pieces = shell(own, thing.shape == "cup") if thing.hollow else [own]
+        shapes = [f'type="box" {_placement(piece.frame)} size="{_numbers(piece.half)}"' for piece in pieces]
+    geoms = "".join(f'<geom {shape} mass="{thing.mass_kg / len(shapes)}" {looks}/>' for shape in shapes)
+    return f"<body {_placement(frame)}><freejoint/>{geoms}</body>"
 
 
 def world_xml(model: ArmModel, things: Sequence[SimObject]) -> str:

@@ -3,23 +3,25 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from quackd_mcp.bodies.arm.backends.sim.start import Start, in_the_jaws, start_angles
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
-from quackd_mcp.bodies.arm.planning.targets import words_of
-from quackd_mcp.common.errors import UsageError
-from quackd_mcp.common.geometry import Box, Vector, upright
+from quackd_mcp.bodies.arm.models.joints import Pose
+from quackd_mcp.bodies.arm.planning.targets import WALL_M, shell, words_of
+from quackd_mcp.common.errors import UsageError, near_miss
+from quackd_mcp.common.geometry import Box, Frame, Vector, X, Y, Z, upright
 from quackd_mcp.common.schema import Closed, Invalid
 
 if TYPE_CHECKING:
     from quackd_mcp.rendering.drawing import Solid
 
 Colour = Literal["red", "green", "blue", "yellow", "orange", "purple", "white", "black"]
-Shape = Literal["box", "cylinder", "pad"]
+Shape = Literal["box", "cylinder", "sphere", "cup", "tray", "pad"]
 
 COLOURS: dict[Colour, Vector] = {
     "red": (0.85, 0.12, 0.12),
@@ -35,6 +37,7 @@ PAD_THICKNESS_M = 0.0004
 # How far to either side objects are scattered.
 _SCATTER_DEG = 60
 _FINGER_ROOM_M = 0.025
+_USUAL = {"cup": {"size": 0.08, "mass": 0.2}, "tray": {"size": [0.12, 0.16, 0.015], "mass": 0.2}}
 
 
 def _one_for_all(size: Any) -> Any:
@@ -56,6 +59,11 @@ class SceneEntry(Closed):
     yaw: Annotated[float, Field(ge=-360, le=360)] | None = None
     mass: Annotated[float, Field(ge=0.001, le=2)] = 0.02
 
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_for_its_shape(cls, data: Any) -> Any:
+        return _USUAL.get(_lower_case(str(data.get("shape"))), {}) | data if isinstance(data, dict) else data
+
     @model_validator(mode="after")
     def _sensible(self) -> Self:
         if not (words_of(self.name) and self.name.isprintable() and len(self.name) <= 60):
@@ -64,8 +72,14 @@ class SceneEntry(Closed):
             raise Invalid("give one length, or [x, y, z]; a pad may have [x, y]", "size")
         if not all(0.005 <= side <= 0.3 for side in self.size[: 2 if self.shape == "pad" else 3]):
             raise Invalid("each side must be from 0.005 to 0.3; lengths are in metres", "size")
-        if self.shape == "cylinder" and self.size[0] != self.size[1]:
-            raise Invalid("a cylinder stands upright, so its x and y are both its diameter", "size")
+        if self.shape == "cylinder" and self.size[1] not in (self.size[0], self.size[2]):
+            raise Invalid("give a cylinder's diameter as x and y to stand it up, or as y and z to lay it down", "size")
+        if self.shape == "cup" and self.size[0] != self.size[1]:
+            raise Invalid("a cup stands upright, so its x and y are both its diameter", "size")
+        if self.shape == "sphere" and len(set(self.size)) > 1:
+            raise Invalid("give a sphere one length, its diameter", "size")
+        if self.shape in _USUAL and min(self.size[:2]) < 0.02:
+            raise Invalid(f"a {self.shape} must be at least 0.02 wide", "size")
         if self.position and max(map(abs, self.position)) > 1:
             raise Invalid("is off the table, which runs from -1 to 1; lengths are in metres", "position")
         return self
@@ -87,28 +101,53 @@ class SimObject:
     box: Box
     mass_kg: float
 
+    @property
+    def hollow(self) -> bool:
+        return self.shape in ("cup", "tray")
+
+    @property
+    def cylinder(self) -> tuple[Frame, float, float]:
+        """For a cylinder or a cup: a frame whose z is its axis, its radius, and half its length."""
+        frame, (x, y, z) = self.box
+        return (frame, y, z) if x == y else (frame.then(Frame((0, 0, 0), Y, Z, X)), y, x)
+
     def solid(self) -> "Solid":
-        from quackd_mcp.rendering.drawing import box, cylinder
+        from quackd_mcp.rendering.drawing import Solid, ball, box, cup, cylinder
 
-        (frame, half), colour = self.box, COLOURS[self.colour]
-        return cylinder(frame, half[0], half[2], colour) if self.shape == "cylinder" else box(frame, half, colour)
+        colour = COLOURS[self.colour]
+        match self.shape:
+            case "cylinder":
+                return cylinder(*self.cylinder, colour)
+            case "cup":
+                return cup(*self.cylinder, WALL_M, colour)
+            case "sphere":
+                return ball(self.box.centre, self.box.half[0], colour)
+            case "tray":
+                return Solid([face for piece in shell(self.box, False) for face in box(*piece, colour).faces], colour)
+        return box(*self.box, colour)
 
 
-def _folded_arm(model: ArmModel) -> list[Box]:
-    return model.boxes([*map(math.radians, model.folded)])
+class SimScene(NamedTuple):
+    things: list[SimObject]
+    start: Pose
+    gripping: bool = False
+    """Whether the jaw starts against one of the things, and has to squeeze it."""
 
 
 class SceneFile(Closed):
     version: Annotated[int, Field(ge=1, le=1)] = 1
     objects: Annotated[list[SceneEntry], Field(max_length=50)]
+    start: Start = Start()
 
-    arm: ClassVar[Sequence[Box]]
-    """The folded arm, which `load_scene` supplies."""
+    model: ClassVar[ArmModel]
+    """`read_scene` supplies it."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         names: set[tuple[str, ...]] = set()
-        taken = [("the arm", box) for box in self.arm]
+        pose, held = self.beginning()
+        taken = [("the arm", box) for box in self.model.boxes(start_angles(self.model, pose))]
+        taken += [(f"'{thing.name}'", thing.box) for thing in held]
         for index, item in enumerate(self.objects):
             if words_of(item.name) in names:
                 raise Invalid(f"'{item.name}' is used twice", "objects", index, "name")
@@ -120,16 +159,40 @@ class SceneFile(Closed):
                 taken.append((f"'{item.name}'", box))
         return self
 
+    def beginning(self) -> tuple[Pose, list[SimObject]]:
+        """The arm's first pose, and the thing in its jaws if there is one."""
+        pose, name = self.start.joints(self.model), self.start.holding
+        if name is None:
+            return pose, []
+        item = next((item for item in self.objects if words_of(item.name) == words_of(name)), None)
+        if item is None:
+            names = [item.name for item in self.objects]
+            raise Invalid(f"no object is called '{name}'; {near_miss(name, names)}", "start", "holding")
+        if item.position or item.shape == "pad":
+            why = "has a position on the table" if item.position else "is a flat mark"
+            raise Invalid(f"'{item.name}' {why}, so it cannot be in the jaws", "start", "holding")
+        thing = item.at(0, 0, 0)
+        pose, box = in_the_jaws(self.model, pose, thing.box.half)
+        return pose, [replace(thing, box=box)]
+
+
+def read_scene(model: ArmModel, path: Path | None, seed: int | None) -> SimScene:
+    """How the simulator starts. A seed also scatters the built-in scene's cubes."""
+    if path is None:
+        return SimScene(_built_in(model, seed), model.folded)
+    from quackd_mcp.common.yamlfile import read_yaml
+
+    file = read_yaml(path, type("SceneFile", (SceneFile,), {"model": model, "__module__": __name__}))
+    pose, held = file.beginning()
+    return SimScene(lay_out(model, file.objects, seed or 0, str(path), pose, held), pose, bool(held))
+
 
 def load_scene(model: ArmModel, path: Path | None, seed: int | None) -> list[SimObject]:
-    """The things on the table at the start. A seed also scatters the built-in scene's cubes."""
-    if path is not None:
-        from quackd_mcp.common.yamlfile import read_yaml
+    """Only the things."""
+    return read_scene(model, path, seed).things
 
-        class SceneAroundArm(SceneFile):
-            arm = _folded_arm(model)
 
-        return lay_out(model, read_yaml(path, SceneAroundArm).objects, seed or 0, str(path))
+def _built_in(model: ArmModel, seed: int | None) -> list[SimObject]:
     fixed = seed is None
     built_in = [
         SceneEntry(name="cube", position=(0.23, 0.0) if fixed else None),
@@ -140,10 +203,18 @@ def load_scene(model: ArmModel, path: Path | None, seed: int | None) -> list[Sim
     return lay_out(model, built_in, seed or 0, "the built-in scene")
 
 
-def lay_out(model: ArmModel, items: Sequence[SceneEntry], seed: int, source: str) -> list[SimObject]:
-    rng, arm = random.Random(seed), _folded_arm(model)
+def lay_out(
+    model: ArmModel,
+    items: Sequence[SceneEntry],
+    seed: int,
+    source: str,
+    start: Pose | None = None,
+    held: Sequence[SimObject] = (),
+) -> list[SimObject]:
+    rng, arm = random.Random(seed), model.boxes(start_angles(model, start or model.folded))
     placed = {item.name: item.at(*item.position, item.yaw or 0) for item in items if item.position}
-    for item in (item for item in items if not item.position):
+    placed |= {thing.name: thing for thing in held}
+    for item in [item for item in items if item.name not in placed]:
         for _ in range(500):
             radius, bearing = (
                 rng.uniform(*model.top_down_reach_m),

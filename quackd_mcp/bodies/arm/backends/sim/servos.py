@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from quackd_mcp.bodies.arm.backends.sim.scene import SimObject
+from quackd_mcp.bodies.arm.control.grip import SQUEEZE
 from quackd_mcp.bodies.arm.control.servos import Servos, Telemetry
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Angles, Pose, clamp_pose
@@ -17,16 +18,20 @@ class SimServos(Servos):
     physics: "Physics"
     """There once the servos are open. Other threads may use its `model` and its `world`, and never its `data`."""
 
-    def __init__(self, model: ArmModel, things: Sequence[SimObject], start: Pose | None = None) -> None:
+    def __init__(
+        self, model: ArmModel, things: Sequence[SimObject], start: Pose | None = None, gripping: bool = False
+    ) -> None:
         super().__init__(model)
         self.things = things
-        self._goal = start or model.folded
+        self._start = start = start or model.folded
+        self._goal = (*start[:GRIPPER], start[GRIPPER] - SQUEEZE * gripping)
         self._torque = True
 
     def open(self) -> None:
         from quackd_mcp.bodies.arm.backends.sim.physics import Physics
 
-        self.physics = Physics(self.model, self.things, self._angles(self._goal))
+        self.physics = Physics(self.model, self.things, self._angles(self._start))
+        self.physics.drive(self._angles(self._goal))
 
     def read(self, now_s: float) -> Telemetry:
         self.physics.advance(now_s)
