@@ -167,6 +167,14 @@ class Body(ABC):
     async def settle(self) -> Outcome:
         """After `halt`, read back that the robot is still. It never connects."""
 
+    def guide_for(self, offered: Collection[str]) -> str:
+        """The guide for a model that is offered only these verbs. Override it if `guide` names any."""
+        return self.guide
+
+    async def named_spots(self) -> Mapping[str, Sequence[float]]:
+        """Places that were named earlier, each as x and y in metres. Trouble is a `QuackdError`."""
+        return {}
+
     async def run(self) -> None:  # noqa: B027
         """Background work, such as loading a simulator. It starts once the tool list is out, and is cancelled last."""
 

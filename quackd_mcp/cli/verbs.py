@@ -12,8 +12,8 @@ from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
 from quackd_mcp.cli.robots import resolve
 from quackd_mcp.common.options import DEFAULT_ROBOT
+from quackd_mcp.common.tool_schemas import input_schema
 from quackd_mcp.executor.verbs import all_verbs
-from quackd_mcp.server.schemas import input_schema
 
 
 def list_verbs(

@@ -38,7 +38,7 @@ class Closed(BaseModel):
 
 
 class Args(Closed):
-    """A tool's arguments. Strict, so that neither `"5"` nor `true` is ever taken for an angle."""
+    """A tool's arguments. Strict, so that `true` is never taken for an angle. `tool_schemas.decoded` reads text."""
 
     model_config = ConfigDict(strict=True)
 

@@ -59,3 +59,5 @@ class Briefing(Closed):
     """What `remember` saved on this robot, oldest first."""
     notices: list[str]
     """What was dropped from the task, and why."""
+    guide: str = ""
+    """The robot's guide, naming only the verbs that this task allows."""

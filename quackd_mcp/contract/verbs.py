@@ -1,6 +1,10 @@
 """The names and classes of tools."""
 
+from collections.abc import Collection
 from enum import StrEnum
+
+from quackd_mcp.common.errors import near_miss
+from quackd_mcp.common.text import clip
 
 
 class VerbClass(StrEnum):
@@ -22,3 +26,7 @@ ALIASES = {"get_frame": "observe", "walk_to": "go_to", "walk": "move"}
 
 def canonical(verb: str) -> str:
     return ALIASES.get(verb, verb)
+
+
+def unknown_tool(name: str, known: Collection[str]) -> str:
+    return f"There is no tool '{clip(name, 64)}' here; {near_miss(name, known)}."

@@ -11,8 +11,14 @@ CLIENT = "quackd/client"
 """A random id that tells apart the clients which share a token."""
 HEARTBEAT = "quackd/heartbeat"
 """True on every request of a client that promises to read `HEARTBEAT_URI` each `HEARTBEAT_S`."""
+HOST = "quackd/host"
+"""The name of the chat host that a relay speaks for. Over stdio the journal and the console show it."""
 CALL_ID = "quackd/call-id"
 """A unique id for a call. Sent again, it gets the first call's result, and nothing runs twice."""
+
+# On a result.
+RESULT = "quackd/result"
+"""What `structuredContent` would hold, on a result of the relay's that has a picture."""
 
 HEARTBEAT_S = 0.1
 

@@ -8,7 +8,7 @@ from quackd_mcp.contract.terms import Briefing, Contract
 _PLAY = "This task is play. Be inventive within the allowed verbs; every limit still holds."
 
 
-def briefing(file: DuckFile, contract: Contract, notes: list[str], notices: list[str]) -> Briefing:
+def briefing(file: DuckFile, contract: Contract, guide: str, notes: list[str], notices: list[str]) -> Briefing:
     duck = file.duck
     instructions = contract.policy.instructions if "manipulate" in contract.allow else []
     parts = [
@@ -29,6 +29,7 @@ def briefing(file: DuckFile, contract: Contract, notes: list[str], notices: list
         contract=contract,
         notes=notes,
         notices=notices,
+        guide=guide,
     )
 
 

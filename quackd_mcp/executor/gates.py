@@ -10,6 +10,7 @@ from quackd_mcp.bodies.seam import A, Reading, Verb
 from quackd_mcp.common.errors import near_miss
 from quackd_mcp.common.schema import explain
 from quackd_mcp.common.text import clip
+from quackd_mcp.common.tool_schemas import cached_schema, decoded
 from quackd_mcp.contract.results import Gate, Verdict
 from quackd_mcp.contract.terms import Contract
 from quackd_mcp.contract.verbs import VerbClass
@@ -73,7 +74,7 @@ def params(model: type[A], arguments: Mapping[str, Any], most_chars: int = MAX_A
     if len(str(arguments)) > most_chars:
         return Refusal("params", f"The arguments are longer than the limit of {most_chars:,} characters.")
     try:
-        return model.model_validate(arguments)
+        return model.model_validate(decoded(cached_schema(model), arguments))
     except ValidationError as error:
         return Refusal("params", f"{explain(error)}.")
 

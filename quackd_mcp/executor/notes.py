@@ -35,9 +35,9 @@ class Notes:
                 )
             book.notes.append(Note(text=text, tags=tags, task=task, at=datetime.now(UTC)))
 
-    def recall(self, task: str) -> list[str]:
+    def recall(self, task: str | None = None) -> list[str]:
         """The newest notes, oldest first. Up to half the room is kept for this task's own."""
         notes = self.store.read().notes[::-1]
-        own = [note for note in notes if note.task == task][: RECALLED // 2]
+        own = [note for note in notes if task and note.task == task][: RECALLED // 2]
         chosen = own + [note for note in notes[:RECALLED] if note not in own][: RECALLED - len(own)]
         return list(dict.fromkeys(note.text for note in sorted(chosen, key=lambda note: note.at)))

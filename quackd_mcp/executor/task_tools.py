@@ -1,7 +1,7 @@
 """The task tools, which start, assess and end a task and keep notes. Unlike verbs, they cost no step."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -103,7 +103,7 @@ async def start_task(server: ServerState, client: Client, context: GateContext, 
         notes = await to_thread.run_sync(Notes(server.body.setup.name).recall, duck.name)
     except QuackdError as error:
         notes, notices = [], [*notices, f"the notes are left out: {error}"]
-    data = briefing(file, contract, notes, notices).model_dump(mode="json")
+    data = briefing(file, contract, server.body.guide_for(contract.allow), notes, notices).model_dump(mode="json")
     return CallResult(None, "; ".join([f"Started {duck.name}", *notices]) + ".", data)
 
 
@@ -113,7 +113,21 @@ async def assess_task(server: ServerState, client: Client, context: GateContext,
         server.parking = None
         if server.motion and server.motion.client.id == client.id:
             server.motion.end("its client withdrew the feasible verdict")
-    return result
+        return result
+    return await _with_what_is_known(server, client, result)
+
+
+async def _with_what_is_known(server: ServerState, client: Client, result: CallResult) -> CallResult:
+    """Add what earlier tasks left. It comes with the verdict, which is the one call that every chat makes."""
+    known: dict[str, Any] = {}
+    try:
+        known["spots"] = {name: list(place) for name, place in (await server.body.named_spots()).items()}
+        # start_task has given the notes already.
+        if server.client_state(client).task is None:
+            known["notes"] = await to_thread.run_sync(Notes(server.body.setup.name).recall)
+    except QuackdError as error:
+        result = replace(result, summary=f"{result.summary} What earlier tasks saved is left out: {error}")
+    return replace(result, data={kind: found for kind, found in known.items() if found} or None)
 
 
 def _assessed(server: ServerState, client: Client, args: AssessTask) -> CallResult:
@@ -172,7 +186,7 @@ async def remember(server: ServerState, client: Client, context: GateContext, ar
     task = server.client_state(client).task
     notes = Notes(server.body.setup.name)
     await to_thread.run_sync(notes.add, args.text.strip(), args.tags, task.duck.name if task else None)
-    return CallResult(None, "Saved. It comes back with the next task on this robot.")
+    return CallResult(None, "Saved. It comes back with the verdict of each later task on this robot.")
 
 
 async def ask_person(server: ServerState, client: Client, context: GateContext, args: AskPerson) -> CallResult:
@@ -202,7 +216,7 @@ class TaskTool:
 
 TASK_TOOLS = {
     "start_task": TaskTool(
-        "Optional: begin a task, with its limits and earlier notes. A task only narrows what is allowed.",
+        "Optional: begin a task file's task, or a goal with a budget of steps. A task only narrows what is allowed.",
         StartTask,
         start_task,
         (gates.halted, gates.read_only, gates.lease),

@@ -11,7 +11,8 @@ from quackd_mcp.executor.executor import Executor
 from quackd_mcp.server import resources
 from quackd_mcp.server.calls import CallHandler
 from quackd_mcp.server.clients import Context, client_of
-from quackd_mcp.server.tools import instructions, tool_list
+from quackd_mcp.server.guidance import for_chat_hosts, instructions
+from quackd_mcp.server.tools import tool_list
 
 Page = types.PaginatedRequestParams | None
 
@@ -20,11 +21,13 @@ def mcp_server(executor: Executor, on_use: Callable[[], None] = lambda: None) ->
     """`on_use` is called when a client lists or calls tools, which is the cue for slow start-up work."""
     server = executor.server
     tools = tool_list(server)
+    host_tools = for_chat_hosts(server, tools)
     schemas = {tool.name: tool.input_schema for tool in tools}
 
     async def list_tools(ctx: Context, params: Page) -> types.ListToolsResult:
         on_use()
-        return types.ListToolsResult(tools=tools)
+        # A client that sends heartbeats is a program such as the pilot, which writes its model's prompt itself.
+        return types.ListToolsResult(tools=tools if client_of(ctx).heartbeats else host_tools)
 
     async def call_tool(
         ctx: Context, params: types.CallToolRequestParams

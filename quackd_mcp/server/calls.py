@@ -9,10 +9,12 @@ from mcp import MCPError, types
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from quackd_mcp.contract import elicitation, wire
+from quackd_mcp.contract.verbs import canonical, unknown_tool
 from quackd_mcp.executor.approvals import Question
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.gates import Refusal
 from quackd_mcp.executor.results import Reply
+from quackd_mcp.executor.task_tools import TASK_TOOLS
 from quackd_mcp.server.clients import Context, client_of, http_request_of, meta_text
 from quackd_mcp.server.tools import tool_result
 
@@ -39,7 +41,11 @@ class CallHandler:
         raise MCPError(types.INTERNAL_ERROR, "The call was cancelled.")
 
     async def _answer(self) -> types.CallToolResult | types.InputRequiredResult:
-        params = self._params
+        params, server = self._params, self._executor.server
+        if params.name not in TASK_TOOLS and canonical(params.name) not in server.verbs:
+            why = unknown_tool(params.name, [*server.client_state(self._client).contract.allow, *TASK_TOOLS])
+            server.journal.call(self._client.name, params.name, self._arguments, "allowlist", why)
+            raise MCPError(types.INVALID_PARAMS, why)
         if params.request_state is not None and params.name != "stop" and not self._take_returned_answer():
             return tool_result(await self._executor.refuse(self._client, params.name, self._arguments, _STALE))
         reply = await self._call()

@@ -49,5 +49,5 @@ def client_of(ctx: Context) -> Client:
             client = replace(client, id=f"{client.id}/{own}", name=f"{client.name}/{printable(own[:8])}")
         return replace(client, heartbeats=heartbeats)
     hello = ctx.session.client_params
-    name = clip(printable(hello.client_info.name), 40) if hello else "client"
-    return Client("stdio", f"{name} (stdio)", heartbeats=heartbeats)
+    name = meta_text(ctx, wire.HOST) or (hello.client_info.name if hello else "client")
+    return Client("stdio", f"{clip(printable(name), 40)} (stdio)", heartbeats=heartbeats)

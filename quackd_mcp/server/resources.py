@@ -51,7 +51,7 @@ async def resource(
                 dry_run=server.dry_run,
                 camera=body.has_camera,
                 server=server.id,
-                guide=body.guide,
+                guide=body.guide_for(contract.allow),
                 datasheet=contract.datasheet,
             ).model_dump_json(exclude_none=True)
         case wire.CAMERA_URI if body.has_camera:

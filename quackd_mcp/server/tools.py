@@ -1,4 +1,4 @@
-"""The tool list, the instructions, and results in the form that MCP carries."""
+"""The tool list, and results in the form that MCP carries."""
 
 import json
 from base64 import b64encode
@@ -7,6 +7,7 @@ from typing import Any
 from mcp import types
 
 from quackd_mcp.bodies.seam import Verb
+from quackd_mcp.common.tool_schemas import input_schema
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Result
 from quackd_mcp.contract.verbs import VerbClass
@@ -14,10 +15,6 @@ from quackd_mcp.executor.gates import acts, needs_confirmation
 from quackd_mcp.executor.results import Reply
 from quackd_mcp.executor.server_state import ServerState
 from quackd_mcp.executor.task_tools import TASK_TOOLS
-from quackd_mcp.server.schemas import input_schema
-
-# Claude Code cuts instructions at 2 KB.
-MAX_INSTRUCTION_BYTES = 2000
 
 
 def tool_list(server: ServerState) -> list[types.Tool]:
@@ -26,7 +23,7 @@ def tool_list(server: ServerState) -> list[types.Tool]:
         types.Tool(
             name=name,
             description=tool.description,
-            input_schema=input_schema(tool.args, terse=True),
+            input_schema=input_schema(tool.args),
             annotations=harmless,
         )
         for name, tool in TASK_TOOLS.items()
@@ -60,22 +57,6 @@ def _verb_tool(server: ServerState, verb: Verb[Any]) -> types.Tool:
     )
 
 
-def instructions(server: ServerState) -> str:
-    body = server.body
-    parts = [
-        f"You drive {'a REAL robot' if body.hardware else 'a simulated robot'}, {body.setup.spec}."
-        + (" This is a dry run: nothing will move." if server.dry_run else ""),
-        "Before the first motion, call assess_task once: feasible if the datasheet allows what is asked, else "
-        "infeasible or uncertain. Then call verbs, one at a time. Every result has the state as read back, so there is "
-        "no need to read after a move. Claim only what results show. A refusal names its gate and what would work. "
-        "stop always works. End with declare_success or declare_failure.",
-        body.guide,
-        f"Datasheet: {server.base_contract.datasheet.describe()}",
-        f"The operator's task: {server.latches.operator_task.duck.description}" if server.latches.operator_task else "",
-    ]
-    return "\n".join(filter(None, parts)).encode()[:MAX_INSTRUCTION_BYTES].decode(errors="ignore")
-
-
 def tool_result(reply: Reply) -> types.CallToolResult:
     content: list[types.ContentBlock] = [types.TextContent(type="text", text=_text(reply.result))]
     if reply.picture:
@@ -90,7 +71,7 @@ def _text(result: Result) -> str:
     state, data = result.state, result.data or {}
     lines = [f"[{result.gate}] {result.summary}" if result.gate else result.summary]
     if "brief" in data:
-        lines += [data["brief"], f"Allowed: {', '.join(data['contract']['allow'])}"]
+        lines += [data["brief"], data["guide"], f"Allowed: {', '.join(data['contract']['allow'])}"]
         lines += [f"Note from an earlier task: {note}" for note in data["notes"]]
     elif data and result.ok:
         lines.append(json.dumps(data, ensure_ascii=False))

@@ -2,7 +2,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from quackd_mcp.executor import gates, operator
@@ -52,7 +52,9 @@ JSON = st.recursive(
 
 @given(st.dictionaries(st.sampled_from(["to", "too", ""]), JSON))
 def test_only_a_finite_number_in_range_passes_as_a_number(arguments):
-    to = arguments.get("to", 0)
+    to = arguments.get("to")
+    assume(not isinstance(to, str))  # Text has its own test, with the decoding.
+    to = 0 if to is None else to
     fine = set(arguments) <= {"to"} and type(to) in (int, float) and -10 <= to <= 10
     assert isinstance(gates.params(Go, arguments), Go) == fine
 

@@ -61,7 +61,7 @@ def raw_host(*flags, robot="lerobot:mock", under=()):
 
 def test_what_is_not_an_angle_is_refused_as_params():
     with raw_host() as host:
-        for angle in (float("nan"), float("inf"), "NaN", "10", True, None, [1], 10**400):
+        for angle in (float("nan"), float("inf"), "NaN", "1e999", "500", '"10"', "true", True, None, [1], 10**400):
             assert host.gate("move_joints", {"positions": {"shoulder_pan": angle}}) == "params", angle
         for arguments in ({"positions": {"shoulder_pan": 1}, "duraton_s": 1}, {"positions": {"sholder_pan": 1}}):
             result = host.call("move_joints", arguments)

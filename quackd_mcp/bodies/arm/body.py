@@ -1,6 +1,6 @@
 """The arm as a `Body`. This file only puts the parts together."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,11 +22,11 @@ from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.operator_data import OperatorFiles
 from quackd_mcp.bodies.arm.control.parking import Parking
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos
-from quackd_mcp.bodies.arm.models.catalogue import guide
 from quackd_mcp.bodies.arm.perception.locator import CameraLocator
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
 from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
 from quackd_mcp.bodies.arm.policy.verbs import PolicyVerbs
+from quackd_mcp.bodies.arm.verbs.guide import guide
 from quackd_mcp.bodies.arm.verbs.joints import joint_verbs
 from quackd_mcp.bodies.arm.verbs.locate import locate_verb
 from quackd_mcp.bodies.arm.verbs.pick_place import PickAndPlace
@@ -56,7 +56,7 @@ class ArmBody(Body):
         """Things are found by asking the simulator, or else with the first camera. `make_locator` overrides both."""
         super().__init__(setup)
         self.hardware = setup.backend == HARDWARE
-        self.datasheet, self.guide = servos.model.datasheet, guide(servos.model)
+        self.datasheet = servos.model.datasheet
         self._sim = servos if isinstance(servos, SimServos) else None
         self._drawn: tuple[object, bytes] | None = None
 
@@ -83,7 +83,11 @@ class ArmBody(Body):
         # A policy's pick takes the place of the scripted one.
         verbs += self.policy.verbs if self.policy else ()
         self.verbs = list({verb.name: self._bound_verb(verb) for verb in verbs}.values())
+        self.guide = self.guide_for([verb.name for verb in self.verbs])
         self.commands = {name: self._bound_command(command) for name, command in commands.items()}
+
+    def guide_for(self, offered: Collection[str]) -> str:
+        return guide(self.arm.model, offered)
 
     async def run(self) -> None:
         # A port opens only on first use, because a chat host may start two copies of the server.

@@ -11,7 +11,7 @@ from quackd_mcp.bodies.mobile.verbs.legs import humanoid_verbs
 from quackd_mcp.contract.datasheet import Datasheet, Figure
 
 KIND = MobileRobotSpec(
-    guide="A ToddlerBot: a small humanoid with a head that turns. Its arms move only in the motions of perform.",
+    guide="A ToddlerBot: a small humanoid with a head that turns. Its arms move only in a few set motions.",
     datasheet=Datasheet(
         mass_kg=Figure(value=3.4),
         height_m=Figure(value=0.56),

@@ -16,8 +16,8 @@ from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.cli import robots
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.options import RobotOptions
+from quackd_mcp.common.tool_schemas import input_schema
 from quackd_mcp.contract.duckfile import bundled_duck
-from quackd_mcp.server.schemas import input_schema
 from tests.support.arm import PacedBus, flags, limp
 from tests.support.commands import call, clear_to_move, on_asyncio, quackd, stdio_client
 from tests.support.runs import InMemory, run_task
