@@ -40,13 +40,16 @@ def resume() -> int:
         say("No robot is halted.")
         return 0
     for server, status in servers:
-        say(_what_resume_clears(str(server), status["halted"]))
+        say(_what_resume_clears(str(server), status["halted"], status.get("unread_halt")))
     for latch in stored:
-        say(_what_resume_clears(f"{latch.name} (no server)", latch.halted))
+        say(_what_resume_clears(f"{latch.name} (no server)", latch.halted, latch.unread_halt))
     if not agrees("Let clients move the robot again?"):
         return 1
     # With the count of stops, so that one which came while the question was open is not cleared unseen.
-    answers = {server: server.post("/resume", {"stops": status["stops"]}) for server, status in servers}
+    answers = {
+        server: server.post("/resume", {"stops": status["stops"], "halted": status["halted"]})
+        for server, status in servers
+    }
     for server, said in answers.items():
         say(f"{server}: {said['summary']}")
     resumed = [resume_stored(latch) for latch in stored]
@@ -55,8 +58,9 @@ def resume() -> int:
     return 0 if all(resumed) and all(said["ok"] for said in answers.values()) else 1
 
 
-def _what_resume_clears(robot: str, halted: str | None) -> str:
-    return f"{robot}: halted by {halted}" if halted else f"{robot}: its budget will be refilled"
+def _what_resume_clears(robot: str, halted: str | None, unread: str | None) -> str:
+    warning = f". THE HALT WAS NOT READ BACK: {unread}" if unread else ""
+    return f"{robot}: halted by {halted}{warning}" if halted else f"{robot}: its budget will be refilled"
 
 
 def approve(question: str | None = None, /) -> int:

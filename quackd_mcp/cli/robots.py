@@ -14,6 +14,7 @@ from quackd_mcp.cli.terminal import say
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.options import RobotOptions, split_policy
 from quackd_mcp.common.redact import redact_url
+from quackd_mcp.common.robot_names import filed_name
 from quackd_mcp.common.store import Store
 
 app = App(name="robot", help="Save robots under names, for `--robot NAME`.\n\nExample: `quackd robot list`")
@@ -34,7 +35,7 @@ STORE = Store("robots", Robots)
 def resolve(robot: str, options: RobotOptions) -> Setup:
     """A spec as it stands, or a saved robot with the flags that were given over its own."""
     if ":" in robot:
-        return Setup(robot, re.sub(r"\W", "-", robot), options)
+        return Setup(robot, filed_name(robot), options)
     known = STORE.read().by_name
     if saved := known.get(robot):
         given = {name: value for name, value in asdict(options).items() if value not in (None, ())}

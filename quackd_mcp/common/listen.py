@@ -1,5 +1,6 @@
 """Listening on HTTP: the TLS rule, and the Host and Origin checks that hold on every address."""
 
+import asyncio
 import ipaddress
 import socket
 import ssl
@@ -12,7 +13,7 @@ from urllib.parse import urlsplit
 import uvicorn
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from quackd_mcp.common.errors import QuackdError, UsageError
 
@@ -66,7 +67,19 @@ class Listener:
 
     async def serve(self, app: ASGIApp) -> None:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            await (self._refusal(scope) or app)(scope, receive, send)
+            began = False
+
+            async def reply(message: Message) -> None:
+                nonlocal began
+                began = True
+                await send(message)
+
+            try:
+                await (self._refusal(scope) or app)(scope, receive, reply)
+            except asyncio.CancelledError:
+                # The process is exiting with this request in flight, which uvicorn would log as a crash.
+                if not began:
+                    await PlainTextResponse("This server is exiting.", 503)(scope, receive, send)
 
         config = uvicorn.Config(
             guarded,

@@ -12,13 +12,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from quackd_mcp.bodies.seam import Reading
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.files import replace_text
 from quackd_mcp.common.folders import folder, home
 from quackd_mcp.common.listen import Listen, Listener
 from quackd_mcp.console.bearer import has_secret
 from quackd_mcp.console.client import AGE_HEADER, LISTING_VERSION, SERVER_HEADER, SERVERS_FOLDER, RunningServer
+from quackd_mcp.console.status import status_of
 from quackd_mcp.executor import operator
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.lease import OPERATOR
@@ -95,33 +95,13 @@ class OperatorChannel:
         await response(scope, receive, send)
 
     async def _status(self, request: Request) -> Response:
-        """All that can be said without touching the robot, so that asking a host's spare server opens no port."""
-        server, now = self._server, self._server.clock()
-        client = server.lease.client or OPERATOR
-        state, task = server.state(client, Reading("")), server.client_state(client).task
-        waiting = [
-            {"id": asked.id, "client": asked.client.name, "tool": asked.tool, "arguments": asked.arguments}
-            | {"text": asked.text, "expires_in_s": round(asked.expires_at - now)}
-            for asked in server.approvals.waiting(now)
-        ]
-        shared = {"halted", "controller", "moving", "verdict", "task", "operator_budget", "aborted"}
-        about = {
-            "robot": server.body.setup.spec,
-            "identity": server.body.identity,
-            "hardware": server.body.hardware,
-            "camera": server.body.has_camera,
-            "serves_clients": self._serves_clients,
-            "dry_run": server.dry_run,
-            "yes": server.yes,
-            "in_use": server.in_use,
-            "commands": list(server.body.commands),
-            "stops": server.stops,
-            "task_description": task.duck.description if task else None,
-        }
-        return JSONResponse(about | state.model_dump(mode="json", include=shared) | {"waiting": waiting})
+        # Another server of this robot may have saved a halt, which a resume here would clear.
+        await self._server.latches.load()
+        status = status_of(self._server, serves_clients=self._serves_clients)
+        return JSONResponse(status.model_dump(mode="json"))
 
     async def _state(self, request: Request) -> Response:
-        state = self._server.state(self._server.lease.client or OPERATOR, await read(self._server.body))
+        state = self._server.state(self._server.active_client(), await read(self._server.body))
         return JSONResponse(state.model_dump(mode="json", exclude_none=True))
 
     async def _journal(self, request: Request) -> Response:
@@ -139,9 +119,11 @@ class OperatorChannel:
         return _response(await operator.stop(self._server))
 
     async def _resume(self, request: Request) -> Response:
-        """Given the `stops` of a status, it cannot clear a halt that came after the operator looked."""
+        """Given the `stops` and `halted` of a status, it cannot clear a halt that came after the operator looked."""
         given = json.loads(await request.body() or "{}")
-        if given.get("stops", self._server.stops) != self._server.stops:
+        await self._server.latches.load()
+        now = {"stops": self._server.stops, "halted": self._server.halted}
+        if any(given.get(name, value) != value for name, value in now.items()):
             return _response(CallResult("halted", "There has been another stop since, so nothing was resumed."))
         return _response(await operator.resume(self._server))
 

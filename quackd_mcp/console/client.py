@@ -13,6 +13,7 @@ from typing import Any
 
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.folders import home
+from quackd_mcp.common.robot_names import shown_name
 
 SERVERS_FOLDER = "servers"
 LISTING_VERSION = 1
@@ -38,8 +39,12 @@ class RunningServer:
     """What its stored data is filed under."""
     address: str | None
 
+    @property
+    def label(self) -> str:
+        return shown_name(self.robot, self.name)
+
     def __str__(self) -> str:
-        return f"{self.robot} (pid {self.pid})"
+        return f"{self.label} (pid {self.pid})"
 
     def get(self, path: str) -> Any:
         return json.loads(self.request("GET", path)[0])

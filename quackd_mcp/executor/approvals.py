@@ -12,6 +12,8 @@ QUESTION_S = 300.0
 # Long enough to click in the console, go back to a chat and have the model call again.
 ANSWER_S = 120.0
 MAX_QUESTIONS = 50
+# Far longer than a lease lasts, so that a busy machine does not make a question flicker.
+SILENCE_S = 2.0
 
 
 @dataclass
@@ -22,12 +24,18 @@ class Question:
     arguments: Mapping[str, Any]
     text: str
     expires_at: float
+    heard_at: float
+    """When its client last sent anything."""
     answer: bool | str | None = None
     """A yes or a no. A question that wants text is answered with words, or declined with a no."""
 
     @property
     def wants_text(self) -> bool:
         return self.tool == ASK_PERSON
+
+    def abandoned(self, now: float) -> bool:
+        """Whether its client has died. That can be told only of a client that sends heartbeats."""
+        return self.client.heartbeats and now > self.heard_at + SILENCE_S
 
     def covers(self, client: Client, tool: str, arguments: Mapping[str, Any]) -> bool:
         return (self.client.id, self.tool, self.arguments) == (client.id, tool, arguments)
@@ -44,9 +52,14 @@ class Approvals:
         for question in self.waiting(now):
             if question.covers(client, tool, arguments):
                 return question
-        question = Question(secrets.token_hex(6), client, tool, arguments, text, now + QUESTION_S)
+        question = Question(secrets.token_hex(6), client, tool, arguments, text, now + QUESTION_S, now)
         self._questions = [*self._questions, question][-MAX_QUESTIONS:]
         return question
+
+    def heard(self, client: Client, now: float) -> None:
+        for question in self._questions:
+            if question.client.id == client.id:
+                question.heard_at = now
 
     def find(self, question_id: str, now: float) -> Question | None:
         return next((question for question in self._live(now) if question.id == question_id), None)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from anyio.lowlevel import checkpoint_if_cancelled
 
 from quackd_mcp.bodies.seam import Verb
+from quackd_mcp.common.robot_names import shown_name
 from quackd_mcp.common.schema import Args
 from quackd_mcp.common.text import clip, printable
 from quackd_mcp.contract.results import Result, State
@@ -17,7 +18,7 @@ from quackd_mcp.executor.approvals import Question
 from quackd_mcp.executor.gates import GateContext, Refusal
 from quackd_mcp.executor.journal import bounded
 from quackd_mcp.executor.lease import Client
-from quackd_mcp.executor.motion import Motion, Report, settle
+from quackd_mcp.executor.motion import Motion, Report
 from quackd_mcp.executor.parking import earned
 from quackd_mcp.executor.results import WAITING, CallResult, Reply, explained
 from quackd_mcp.executor.running import AdmittedCall, move, nested_name, read
@@ -203,7 +204,8 @@ class Executor:
         answer = server.approvals.take(client, name, arguments, server.clock())
         if answer is not None:
             return None if answer else CallResult("confirm", f"A person refused this {name}. Do not ask for it again.")
-        text = printable(f"Allow {name} with {json.dumps(arguments, ensure_ascii=False)} on {server.body.setup.spec}?")
+        robot = shown_name(server.body.setup.spec, server.body.setup.name)
+        text = printable(f"Allow {name} with {json.dumps(arguments, ensure_ascii=False)} on {robot}?")
         question = server.approvals.ask(client, name, arguments, text, server.clock())
         return CallResult("confirm", f"{name} needs a person's confirmation. {WAITING}", question=question)
 
@@ -226,7 +228,7 @@ class Executor:
         if server.other_controller(client):
             server.latch(server.latches.halted or client.name)
         self._step(client)
-        result = await settle(server.body)
+        result = await server.read_back_halt()
         if motion:
             # So that a move sent right after this reply is not refused as busy.
             await motion.wind_down()

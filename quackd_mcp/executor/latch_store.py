@@ -28,6 +28,7 @@ class SavedLatch(BaseModel, defer_build=True):
     port: str | None = None
     """It binds by identity or by port, so that neither a new calibration nor another socket frees the robot."""
     halted: str | None = None
+    unread_halt: str | None = None
     uncertain: list[str] = []
     budgets: dict[str, BudgetUsed] = {}
     """By the name of the operator's contract."""
@@ -107,5 +108,5 @@ def resume_stored(shown: SavedLatch) -> bool:
             if latch.identity == shown.identity and (latch.halted or latch.budgets):
                 if latch != shown:
                     return False
-                latch.halted, latch.budgets = None, {}
+                latch.halted, latch.unread_halt, latch.budgets = None, None, {}
     return True

@@ -16,6 +16,8 @@ class Latches:
         """`on_news` is called when another server's halt or `uncertain` verdict turns up."""
         self.halted: str | None = None
         """Who halted the robot."""
+        self.unread_halt: str | None = None
+        """Why the last stop did not see the robot still. A stop that does, or a resume, clears it."""
         self.uncertain: list[str] = []
         """The reasons given with each open `uncertain` verdict. They block every client until a person says yes."""
         self.operator_task = Task(contract) if contract else None
@@ -40,12 +42,17 @@ class Latches:
         if self._file:
             self._file.save(halted=by)
 
+    def set_unread_halt(self, why: str | None) -> None:
+        if self._file and self.halted and why != self.unread_halt:
+            self._file.save(unread_halt=why)
+        self.unread_halt = why
+
     def resume(self) -> None:
         """Clear the halt and refill the operator's budget."""
-        self.halted, self._saved.budgets = None, {}
+        self.halted, self.unread_halt, self._saved.budgets = None, None, {}
         self.operator_task = self.operator_task and Task(self.operator_task.duck)
         if self._file:
-            self._file.save(halted=None, budgets={})
+            self._file.save(halted=None, unread_halt=None, budgets={})
 
     async def unsaved(self) -> str | None:
         """Why the last change is not on disk after a short wait."""
@@ -59,7 +66,7 @@ class Latches:
         """The file can only make this server stricter. A person clears things through the server itself."""
         for latch in saved:
             if latch.halted and not self.halted:
-                self.halted = latch.halted
+                self.halted, self.unread_halt = latch.halted, latch.unread_halt
                 self._on_news()
             if new := [reason for reason in latch.uncertain if reason not in self.uncertain]:
                 self.uncertain = self._saved.uncertain = [*self.uncertain, *new]

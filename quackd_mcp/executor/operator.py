@@ -11,7 +11,7 @@ from quackd_mcp.common.errors import near_miss
 from quackd_mcp.executor import gates
 from quackd_mcp.executor.journal import bounded
 from quackd_mcp.executor.lease import OPERATOR
-from quackd_mcp.executor.motion import Motion, settle
+from quackd_mcp.executor.motion import Motion
 from quackd_mcp.executor.results import CallResult, attempt
 from quackd_mcp.executor.running import move, park, parking_refusal
 from quackd_mcp.executor.server_state import ServerState
@@ -25,7 +25,7 @@ def _journalled(server: ServerState, action: str, result: CallResult, **fields: 
 async def stop(server: ServerState) -> CallResult:
     server.halt("the operator halted the robot")
     server.latch(OPERATOR.name)
-    result = await settle(server.body)
+    result = await server.read_back_halt()
     if unsaved := await server.latches.unsaved():
         result = replace(result, summary=f"{result.summary}. A restarted server may not know of this halt: {unsaved}")
     return _journalled(server, "stop", result)

@@ -15,8 +15,9 @@ from quackd_mcp.executor.gates import GateContext, callable_now, needs_confirmat
 from quackd_mcp.executor.journal import Journal
 from quackd_mcp.executor.latches import Latches
 from quackd_mcp.executor.lease import OPERATOR, Client, Lease
-from quackd_mcp.executor.motion import Motion
+from quackd_mcp.executor.motion import Motion, settle
 from quackd_mcp.executor.parking import ParkingPermit
+from quackd_mcp.executor.results import CallResult
 from quackd_mcp.executor.task import Task, narrowed, open_contract
 from quackd_mcp.executor.verbs import all_verbs
 
@@ -61,10 +62,13 @@ class ServerState:
         self.in_use = False
         """Whether any client has made a call. Some hosts start a spare server that never gets one."""
         self.stops = self.motions = 0
+        self.reading_back = 0
+        """How many stops are waiting to see the robot still."""
         self.cut_short = False
         """Whether the last motion was stopped or lost its client."""
         self.parking: ParkingPermit | None = None
         self._clients: dict[str, ClientState] = {}
+        self._last_active = OPERATOR
         header = {"robot": body.setup.spec, "contract": duckfile and duckfile.duck.name, "dry_run": dry_run, "yes": yes}
         self.journal = Journal(self.id, header)
 
@@ -88,7 +92,7 @@ class ServerState:
     def set_client_state(self, client: Client, client_state: ClientState | None) -> None:
         self._clients.pop(client.id, None)
         if client_state:
-            self._clients[client.id] = client_state
+            self._clients[client.id], self._last_active = client_state, client
         # An evicted client loses its verdict too, so it can move nothing until it assesses the task again.
         if len(self._clients) > MAX_CLIENTS:
             del self._clients[next(iter(self._clients))]
@@ -99,14 +103,19 @@ class ServerState:
     def controller(self) -> Client | None:
         return self.lease.holder(self.clock(), self.motion is not None and self.motion.client is not OPERATOR)
 
+    def active_client(self) -> Client:
+        """Whose verdict and task the operator is shown. A chat host has both before it has taken control."""
+        return self.controller() or self._last_active
+
     def other_controller(self, client: Client) -> Client | None:
         return None if self.lease.taken_by(client) else self.controller()
 
     def heard(self, client: Client) -> None:
         self.lease = self.lease.heard(client, self.clock())
+        self.approvals.heard(client, self.clock())
 
     def take_lease(self, client: Client) -> None:
-        self.lease = Lease(client, self.clock())
+        self.lease, self._last_active = Lease(client, self.clock()), client
 
     def halt(self, why: str) -> None:
         """End whatever is moving, and whatever was about to."""
@@ -116,6 +125,18 @@ class ServerState:
         self.approvals.void()
         if self.motion:
             self.motion.end(why)
+
+    async def read_back_halt(self) -> CallResult:
+        """See that the halted robot is still, and keep a failure for the operator to read."""
+        self.reading_back += 1
+        try:
+            result = await settle(self.body)
+        finally:
+            self.reading_back -= 1
+        # A spare server has no connection to the robot, so its success says nothing about another's failure.
+        if self.in_use or not result.ok:
+            self.latches.set_unread_halt(None if result.ok else result.summary)
+        return result
 
     def close(self, by: str, why: str) -> None:
         """Halt for good."""
