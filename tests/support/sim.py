@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import mujoco
 import numpy as np
 
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
+from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry, lay_out, load_scene
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.body import ArmBody
 from quackd_mcp.bodies.arm.models.catalogue import SO101
@@ -103,6 +103,11 @@ async def bench(servos, spec="lerobot:mujoco", **parts):
         yield arm
     finally:
         await arm.body.close()
+
+
+def scene(seed=0, model=SO101, **items):
+    """Things by name, each with the keys of a scene file's entry."""
+    return lay_out(model, [SceneEntry(name=name, **given) for name, given in items.items()], seed, "a test")
 
 
 def simulated(things=None, start=None, model=SO101, **parts):

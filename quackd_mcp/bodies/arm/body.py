@@ -23,9 +23,11 @@ from quackd_mcp.bodies.arm.control.operator_data import OperatorFiles
 from quackd_mcp.bodies.arm.control.parking import Parking
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos
 from quackd_mcp.bodies.arm.perception.locator import CameraLocator
+from quackd_mcp.bodies.arm.planning.contact import ContactRules
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
 from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
 from quackd_mcp.bodies.arm.policy.verbs import PolicyVerbs
+from quackd_mcp.bodies.arm.verbs.disturbance import naming_disturbed
 from quackd_mcp.bodies.arm.verbs.guide import guide
 from quackd_mcp.bodies.arm.verbs.joints import joint_verbs
 from quackd_mcp.bodies.arm.verbs.locate import locate_verb
@@ -62,7 +64,7 @@ class ArmBody(Body):
 
         files = OperatorFiles(setup.name, servos)
         locator = SimLocator(self._sim) if self._sim and not make_locator else ObjectLocator()
-        self.scene = scene = PlanningScene(servos.model, files, self.hardware, locator.known)
+        self.scene = scene = PlanningScene(servos.model, files, self.hardware)
         self.arm = arm = Arm(servos, setup, files, scene.check_path)
         self.parking = Parking(arm, self.hardware, partial(scene.plan_route, arm))
         webcams: list[Camera] = [Webcam(source) for source in sources(setup.options)]
@@ -70,7 +72,7 @@ class ArmBody(Body):
         self.has_camera = bool(self.cameras)
         if self.cameras and (make_locator or not self._sim):
             locator = (make_locator or CameraLocator)(arm, scene, self.cameras[0])
-        self.locator = locator
+        self.locator = scene.locator = locator
         given = setup.options.policy
         self.policy = None if given is None else PolicyVerbs(arm, given, self.cameras, self.now)
 
@@ -115,8 +117,11 @@ class ArmBody(Body):
         return await state.stillness(self.arm)
 
     async def finish(self) -> str | None:
+        async def park() -> Outcome:
+            return Outcome(True, await self.parking.finish() or "")
+
         async with self.arm.files.pinned():
-            return await self.parking.finish()
+            return (await naming_disturbed(self.arm, self.scene, park)).summary.removeprefix("; ") or None
 
     def at_rest(self) -> bool:
         return self.parking.at_rest()
@@ -172,9 +177,12 @@ class ArmBody(Body):
 
         async def run(args: Any, call: Call) -> Outcome:
             async with self.arm.files.pinned():
-                if verb.kind is not VerbClass.READ:
-                    self.arm.files.require_fit_to_move()
-                return await verb.run(args, call)
+                if verb.kind is VerbClass.READ:
+                    return await verb.run(args, call)
+                self.arm.files.require_fit_to_move()
+                # Nothing tells which thing a policy is going for, so its hand may touch any.
+                with self.scene.under(ContactRules(close=verb.uses_policy, by_hand=verb.uses_policy)):
+                    return await naming_disturbed(self.arm, self.scene, partial(verb.run, args, call))
 
         return replace(verb, run=run)
 

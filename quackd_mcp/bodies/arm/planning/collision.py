@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from typing import Any
 
 import mujoco
@@ -18,7 +18,7 @@ import numpy as np
 
 from quackd_mcp.bodies.arm.models.arm_model import Link
 from quackd_mcp.bodies.arm.models.joints import HAND, Angles
-from quackd_mcp.bodies.arm.planning.obstacles import HELD, HELD_NEARER_M, TABLE, Collision, CollisionWorld
+from quackd_mcp.bodies.arm.planning.obstacles import HELD, HELD_NEARER_M, TABLE, Collision, CollisionWorld, Obstacle
 from quackd_mcp.common.geometry import Box, dot, enclosing
 
 # The margin between the arm's own links is small, because a folded arm has very little room.
@@ -33,6 +33,7 @@ _SAME_M = 0.0001
 _NEAR_M = 0.004
 _FAR_M = 1.0
 _FIXED = -1
+_ROUND = {"cylinder": mujoco.mjtGeom.mjGEOM_CYLINDER, "sphere": mujoco.mjtGeom.mjGEOM_SPHERE}
 
 Sample = tuple[float, float]
 """How far a pair can have closed since the start, and its gap there."""
@@ -54,7 +55,7 @@ class _Pair:
     moving: _Part
     other: _Part
     margin_m: float
-    keep_out: bool = False
+    obstacle: Obstacle | None = None
 
     @property
     def within_the_arm(self) -> bool:
@@ -85,7 +86,7 @@ class _Checker:
         self._bodies = [*(spec.body(link.name) for link in self._links), spec.body("base")]
         plane = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(1, 1, 1), pos=(0, 0, world.table_m))
         table, base = _Part(TABLE, _FIXED, plane, [plane]), self._part("the base", _FIXED, world.model.base)
-        obstacles = [(self._part(each.name, _FIXED, [each.box]), each.margin_m) for each in world.obstacles]
+        obstacles = [(self._obstacle(each), each) for each in world.obstacles]
         parts = []
         for index, link in enumerate(self._links):
             parts.append(self._part(link.name, index, link.boxes))
@@ -95,7 +96,11 @@ class _Checker:
         self.pairs: list[_Pair] = []
         for part in parts:
             nearer = HELD_NEARER_M if part.name == HELD else 0
-            self.pairs += [_Pair(part, obstacle, margin - nearer, True) for obstacle, margin in obstacles]
+            self.pairs += [
+                _Pair(part, fixed, each.margin_m - nearer, each)
+                for fixed, each in obstacles
+                if each.touched_from is None or part.link < each.touched_from
+            ]
             if part.link > 0:
                 self.pairs += [_Pair(part, table, world.table_margin_m - nearer), _Pair(part, base, _SELF_MARGIN_M)]
         # Neighbouring links are built to clear each other over their whole travel, and so are the wrist and the jaw.
@@ -105,6 +110,12 @@ class _Checker:
         spec.memory = 256 * 1024
         self.model = spec.compile()
 
+    def _obstacle(self, obstacle: Obstacle) -> _Part:
+        part, (x, _, z) = self._part(obstacle.name, _FIXED, obstacle.pieces or [obstacle.box]), obstacle.box.half
+        if obstacle.shape != "box":
+            part.geoms[0].type, part.geoms[0].size = _ROUND[obstacle.shape], (x, z, 0)
+        return part
+
     def _part(self, name: str, link: int, boxes: Sequence[Box]) -> _Part:
         add = partial(self._bodies[link].add_geom, type=mujoco.mjtGeom.mjGEOM_BOX, contype=0, conaffinity=0)
         shapes = [enclosing(boxes), *boxes]
@@ -112,7 +123,7 @@ class _Checker:
         return _Part(name, link, outer, geoms, _levers(self._links, link, boxes) if link != _FIXED else ())
 
 
-_checker = lru_cache(maxsize=8)(_Checker)
+_checker = lru_cache(maxsize=16)(_Checker)
 
 
 class _Sweep:
@@ -197,12 +208,19 @@ def first_collision(path: Sequence[Angles], world: CollisionWorld, *, proven_end
     for pair, marks in zip(checker.pairs, sweep.marks, strict=True):
         if not marks[-1]:
             continue
+        samples, obstacle = sweep.samples(pair, marks), pair.obstacle
+        first = next(samples)
+        if obstacle and obstacle.rough and first[1] < 0:
+            continue
         give_m = _UNFOLDING_M if folded and pair.within_the_arm else 0
-        faults = _closing_in(sweep.samples(pair, marks), pair.margin_m, give_m)
-        if proven_end and not pair.keep_out and pair.moving.name != HELD:
+        if obstacle and first[1] < pair.margin_m:
+            give_m = obstacle.give_m
+        faults = _closing_in(chain([first], samples), pair.margin_m, give_m)
+        if proven_end and not obstacle and pair.moving.name != HELD:
             backwards = dict(_closing_in(reversed(list(sweep.samples(pair, marks))), pair.margin_m, give_m))
             faults = iter([fault for fault in faults if fault[0] in backwards])
         if fault := next(faults, None):
             other = pair.other.name if pair.other.link == _FIXED else f"the {pair.other.name}"
-            collisions.append(Collision(pair.moving.name, other, pair.margin_m, sweep.along(marks, fault[0]), fault[1]))
+            along, loose = sweep.along(marks, fault[0]), bool(obstacle and obstacle.loose)
+            collisions.append(Collision(pair.moving.name, other, pair.margin_m, along, fault[1], loose))
     return min(collisions, key=lambda collision: collision.along, default=None)

@@ -8,7 +8,7 @@ from itertools import islice
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles
 from quackd_mcp.bodies.arm.planning.kinematics import DOWN, hand_axes, roll_towards
-from quackd_mcp.bodies.arm.planning.obstacles import HELD_NEARER_M, LEAST_MARGIN_M, Obstacle
+from quackd_mcp.bodies.arm.planning.obstacles import HELD_NEARER_M, LEAST_MARGIN_M
 from quackd_mcp.bodies.arm.planning.planner import Path, Planner
 from quackd_mcp.bodies.arm.planning.targets import Target
 from quackd_mcp.bodies.seam import Refused
@@ -36,9 +36,8 @@ class GraspPlan:
 
 
 def avoiding(planner: Planner, things: Sequence[Target], held: Box | None) -> Planner:
-    """A planner that also steers round loose things."""
-    loose = tuple(Obstacle(f"'{thing.name}'", thing.box) for thing in things if not thing.flat)
-    return replace(planner, world=replace(planner.world, obstacles=planner.world.obstacles + loose, held=held))
+    """A planner that steers round these things, in place of those that were last seen."""
+    return replace(planner, things=things).holding(held)
 
 
 def _with_jaw(path: Sequence[Angles], jaw: float) -> Path:
@@ -67,7 +66,7 @@ def plan_pick(planner: Planner, start: Angles, target: Target, others: Sequence[
         collision = clear.collision(above[::-1]) or avoiding(planner, others, None).collision(closing_in)
         collision = (
             collision
-            or planner.collision([rise[0], *_with_jaw(rise[:1], shut)])
+            or avoiding(planner, others, None).collision([rise[0], *_with_jaw(rise[:1], shut)])
             or avoiding(planner, others, held).collision(ascent)
         )
         approach = collision or clear.route(start, above[-1])

@@ -17,6 +17,18 @@ class Obstacle:
     name: str
     box: Box
     margin_m: float = LEAST_MARGIN_M
+    shape: str = "box"
+    """MuJoCo's name for what fills `box`."""
+    pieces: tuple[Box, ...] = ()
+    """If there are any, they stand in for `box`."""
+    loose: bool = False
+    """True for a thing on the table, and False for a keep-out box."""
+    give_m: float = 0.0
+    """How much nearer a link that starts inside the margin may come on its way out."""
+    rough: bool = False
+    """Whether `box` is only a bound, so that it says nothing about a link that is inside it already."""
+    touched_from: int | None = None
+    """The first of the links that may touch it."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +52,16 @@ class Collision:
     """How far along the path, from 0 to 1."""
     already: bool
     """Whether the two were inside the margin at the start."""
+    loose: bool = False
 
     @property
     def brief(self) -> str:
         verb = "hit" if self.margin_m <= LEAST_MARGIN_M else f"come {self._within}"
         return f"the {self.link} would {verb} {self.obstacle}"
+
+    @property
+    def advised(self) -> str:
+        return f"{self}; name it in touch if that is meant" if self.loose else str(self)
 
     def __str__(self) -> str:
         if self.already:

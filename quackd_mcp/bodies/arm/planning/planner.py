@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles, Ranges
 from quackd_mcp.bodies.arm.planning.collision import first_collision, in_collision
+from quackd_mcp.bodies.arm.planning.contact import ContactRules, sections
+from quackd_mcp.bodies.arm.planning.detours import way_round
 from quackd_mcp.bodies.arm.planning.kinematics import InverseKinematics, pitch_of
 from quackd_mcp.bodies.arm.planning.nearest import nearest
 from quackd_mcp.bodies.arm.planning.obstacles import Collision, CollisionWorld
+from quackd_mcp.bodies.arm.planning.targets import Target
 from quackd_mcp.bodies.seam import Refused
-from quackd_mcp.common.geometry import Vector, Z, in_metres, shifted
+from quackd_mcp.common.geometry import Box, Vector, Z, in_metres, shifted
 from quackd_mcp.common.numbers import wrapped
 
 Path = list[Angles]
@@ -22,8 +25,8 @@ _LINE_STEP_M, _LINE_STEP_RAD = 0.005, math.radians(5)
 # A joint that turns further than this in one step of a line is flipping to another posture.
 _FLIP_RAD = math.radians(20)
 _PITCH_STEP, _OTHER_PITCH, _MOST_TRIES = math.radians(2), math.radians(11), 8
+_MOST_WAYS_ROUND = 2
 _NEAR_ENOUGH_M = 0.001
-_STEP_UP_M = 0.05
 _SEARCH_MM = (5, 10, 15, 20, 30, 45, 60, 80, 110, 150, 200, 280)
 _ROOT_2 = math.sqrt(2)
 _BY_WAY_OF = "go there by way of another place, such as a higher one or home"
@@ -48,6 +51,9 @@ class Goal:
 class Planner:
     limits: Ranges
     world: CollisionWorld
+    things: Sequence[Target] = ()
+    """The loose things, apart from what is held."""
+    rules: ContactRules = field(default_factory=ContactRules)
 
     @property
     def model(self) -> ArmModel:
@@ -57,17 +63,39 @@ class Planner:
         """Inverse kinematics for a point of the hand, by default the tool point."""
         return InverseKinematics(self.model, self.limits, roll, jaw, point or self.model.tool)
 
-    def collision(self, path: Sequence[Angles]) -> Collision | None:
-        return first_collision(path, self.world)
+    def touching(self, *things: Target) -> "Planner":
+        return replace(self, rules=replace(self.rules, touch=self.rules.touch | {thing.name for thing in things}))
+
+    def holding(self, held: Box | None) -> "Planner":
+        return replace(self, world=replace(self.world, held=held))
+
+    @property
+    def close(self) -> "Planner":
+        """For careful work among things."""
+        return replace(self, rules=replace(self.rules, close=True))
+
+    def collision(self, path: Sequence[Angles], *, proven_end: bool = False) -> Collision | None:
+        legs = len(path) - 1
+        for first, last, world in sections(path, self.world, self.things, self.rules):
+            if found := first_collision(path[first : last + 1], world, proven_end=proven_end and last == legs):
+                return replace(found, along=(first + found.along * (last - first)) / legs)
+        return None
+
+    def blocked(self, pose: Angles) -> bool:
+        """Whether anything is inside its margin there."""
+        return any(in_collision(pose, world) for *_, world in sections([pose], self.world, self.things, self.rules))
 
     def move_to(self, start: Angles, goal: Goal) -> Path:
-        """A clear path to `goal`, or a `Refused` that says where the tool could go instead."""
+        """A clear path to `goal`, or a `Refused` that says where the tool could go instead.
+
+        Unless the goal is `straight`, a path of more than two poses is a way round something.
+        """
         found = self._attempt(start, goal)
         if isinstance(found, list):
             return found
-        ends = list(islice(self._ends(start, goal), _MOST_TRIES))
-        if any(not in_collision(end, self.world) for end in ends):
-            raise Refused(f"{found}. The place itself is clear, so {_BY_WAY_OF}")
+        if any(not self.blocked(end) for end in islice(self._ends(start, goal), _MOST_TRIES)):
+            instead = "leave out straight to go round" if goal.straight else _BY_WAY_OF
+            raise Refused(f"{found}. The place itself is clear, so {instead}")
         why = found or f"{in_metres(goal.position)} is out of reach"
         if not goal.any_pitch and isinstance(free := self._attempt(start, replace(goal, any_pitch=True)), list):
             why += f" at that pitch, though pitch={math.degrees(pitch_of(free[-1])):.1f} would work"
@@ -96,17 +124,17 @@ class Planner:
         end = next(self._solutions(start, goal), None)
         return self.line(start, end) if end else None
 
-    def route(self, start: Angles, end: Angles) -> Path | Collision:
-        """Straight there if that is clear, else a clear detour, else what is in the straight way."""
-        if not (direct := self.collision([start, end])):
-            return [start, end]
-        return next((path for path in self.detours(start, end) if not self.collision(path)), direct)
+    def route(self, start: Angles, end: Angles, *, proven_end: bool = False) -> Path | Collision:
+        """Straight there if that is clear, else a clear way round, else what is in the straight way."""
 
-    def detours(self, start: Angles, end: Angles) -> list[Path]:
-        """Stepping up first, turning at the height of home, or both. They are not checked for collisions."""
-        up = self.straight_by(start, (0, 0, _STEP_UP_M)) or [start]
-        high = [self.model.raised(start), self.model.raised(end)]
-        return [[*up, end], [*up, *high, end], [start, *high, end]]
+        def clear(path: Sequence[Angles]) -> bool:
+            return not self.collision(path, proven_end=proven_end and tuple(path[-1]) == tuple(end))
+
+        if not (direct := self.collision([start, end], proven_end=proven_end)):
+            return [start, end]
+        if not proven_end and self.blocked(end):
+            return direct
+        return way_round(self, start, end, clear) or direct
 
     def _solutions(self, start: Angles, goal: Goal) -> Iterator[Angles]:
         solver, pitches = self.solver(goal.roll, start[GRIPPER]), goal.pitches
@@ -126,13 +154,18 @@ class Planner:
 
     def _attempt(self, start: Angles, goal: Goal) -> Path | str:
         """A path, or what is wrong with the preferred one. That is empty if the goal is out of reach."""
-        failure = ""
+        failure, tried_round = "", 0
         for end in islice(self._ends(start, goal), _MOST_TRIES):
             path = self.line(start, end, goal.any_pitch) if goal.straight else [start, end]
             collision = self.collision(path) if path else "a straight line there leaves the arm's reach"
             if path and not collision:
                 return path
-            failure = failure or str(collision)
+            # Going round to the preferred pose comes before a direct move to a pose with another pitch.
+            if not goal.straight and tried_round < _MOST_WAYS_ROUND and not self.blocked(end):
+                tried_round += 1
+                if isinstance(detour := self.route(start, end), list):
+                    return detour
+            failure = failure or (collision.advised if isinstance(collision, Collision) else str(collision))
         return failure
 
     def _nearest(self, start: Angles, goal: Goal) -> Angles | None:
@@ -150,7 +183,7 @@ class Planner:
         for place in chain([seed], (shifted(seed, way, mm / 1000) for mm in _SEARCH_MM for way in ways)):
             other = replace(goal, position=(round(place[0], 3), round(place[1], 3), round(place[2], 3)), straight=False)
             end = next(self._ends(start, other) if place == seed else self._solutions(start, other), None)
-            if end and not in_collision(end, self.world):
+            if end and not self.blocked(end):
                 yield other
 
     def _advice(self, start: Angles, goal: Goal, lead: str) -> str:

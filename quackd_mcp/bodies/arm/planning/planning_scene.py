@@ -1,7 +1,9 @@
 """One arm in its place: its tool's position, what it holds, and the check that every one of its motions passes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -16,11 +18,12 @@ from quackd_mcp.bodies.arm.control.motions import JointTarget
 from quackd_mcp.bodies.arm.control.operator_data import OperatorData, OperatorFiles
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import ELBOW, GRIPPER, HAND, Angles, Pose, clamp_pose
+from quackd_mcp.bodies.arm.planning.contact import ContactRules, between_jaws
 from quackd_mcp.bodies.arm.planning.kinematics import pitch_of
 from quackd_mcp.bodies.arm.planning.obstacles import LEAST_MARGIN_M, TABLE, Collision, CollisionWorld, Obstacle
-from quackd_mcp.bodies.arm.planning.targets import Target
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, in_the_hand, support_of
 from quackd_mcp.bodies.seam import Reading, Refused
-from quackd_mcp.common.geometry import Box, Z, between, by_axis, in_metres, shifted, upright
+from quackd_mcp.common.geometry import Box, Frame, Z, between, by_axis, enclosing, in_metres, shifted, upright
 from quackd_mcp.common.numbers import rounded
 
 if TYPE_CHECKING:
@@ -37,17 +40,20 @@ _UNKNOWN = "something"
 _STANDS_BELOW_M = 0.04
 _JAW_ROOM_M = 0.01
 _SAME_POSE_DEG = 0.2
+_RULES = ContextVar("contact rules", default=ContactRules())  # noqa: B039 (it is frozen)
 
 
 class PlanningScene:
-    def __init__(
-        self, model: ArmModel, files: OperatorFiles, hardware: bool, known: Callable[[], Sequence[Target]]
-    ) -> None:
-        """`known` lists the things whose place is known exactly, which tells what has been gripped."""
-        self.model, self.hardware, self._files, self._known = model, hardware, files, known
+    def __init__(self, model: ArmModel, files: OperatorFiles, hardware: bool) -> None:
+        self.model, self.hardware, self._files = model, hardware, files
+        self.locator = ObjectLocator()
+        """It is set afterwards, because a camera's locator needs this scene."""
         self.grasping: Target | None = None
         """What a pick is about to shut on, in the frame of the hand."""
         self._held: Target | None = None
+        self._carried_from: Target | None = None
+        self._let_go: dict[Target, Target] = {}
+        """For a thing that was carried off and has not been seen since: where it may be now."""
         self._loaded = False
 
     @property
@@ -97,12 +103,39 @@ class PlanningScene:
         from quackd_mcp.bodies.arm.planning.planner import Planner
 
         ends = zip(*(self.angles(side) for side in zip(*self.saved.mapping.travel, strict=True)), strict=True)
-        return Planner(tuple((min(pair), max(pair)) for pair in ends), self.collision_world(now))
+        limits = tuple((min(pair), max(pair)) for pair in ends)
+        return Planner(limits, self.collision_world(now), self.loose(self.locator.last_seen(), now), _RULES.get())
+
+    def loose(self, things: Sequence[Target], now: Snapshot) -> list[Target]:
+        """Those of `things` that do not go with the hand."""
+        if (held := self.held(now)) is None:
+            return [self._let_go.get(thing, thing) for thing in things]
+        riding = {held.name}
+        for thing in sorted(things, key=lambda thing: thing.box.bottom):
+            if (support := support_of(thing, things)) and support.name in riding:
+                riding.add(thing.name)
+        return [self._let_go.get(thing, thing) for thing in things if thing.name not in riding]
+
+    def touching(self, names: Iterable[str] | None) -> AbstractContextManager[None]:
+        """Within it, motions may touch the things that these words name."""
+        seen = [replace(thing, unclear=False) for thing in self.locator.last_seen()] if names else []
+        return self.under(ContactRules(frozenset(self.locator.choose(name, seen).name for name in names or ())))
+
+    @contextmanager
+    def under(self, rules: ContactRules) -> Iterator[None]:
+        """Within it, this task's plans and motions are checked by `rules`."""
+        token = _RULES.set(rules)
+        try:
+            yield
+        finally:
+            _RULES.reset(token)
 
     def held(self, now: Snapshot) -> Target | None:
         """What is in the gripper, in the frame of the hand, as it was when the grip was first read."""
         if not now.holding:
-            self._held = None
+            if (held := self._held) and (was := self._carried_from):
+                self._let_go[was] = _dropped(held, self.model.hand_frame(self.angles(now.position)), self.table()[0])
+            self._held = self._carried_from = None
         elif self._held is None:
             self._held = self._sensed(self.angles(now.position))
         return self._held
@@ -130,40 +163,42 @@ class PlanningScene:
             raise Refused(refusal)
 
     def obstruction(self, poses: Sequence[Pose], now: Snapshot) -> str | None:
-        from quackd_mcp.bodies.arm.planning.collision import first_collision
-
         least_jaw = now.position[GRIPPER] if now.holding else -math.inf
         path = [self.angles((*pose[:GRIPPER], max(pose[GRIPPER], least_jaw))) for pose in poses]
-        world = self.collision_world(now)
+        planner = self.planner(now)
         if self.hardware and all(pose[:GRIPPER] == poses[0][:GRIPPER] for pose in poses):
-            world = _for_the_jaw_alone(world, path[0])
-        collision = first_collision(path, world)
+            planner = replace(planner, world=_for_the_jaw_alone(planner.world, path[0]))
+        collision = planner.collision(path)
         if collision and self._proven(poses[-1]):
-            collision = first_collision(path, world, proven_end=True)
+            collision = planner.collision(path, proven_end=True)
         return self.explained(collision) if collision else None
 
     async def plan_route(self, arm: Arm, joints: Pose) -> list[Pose]:
         return await self.plan(arm, partial(self.route_to, joints))
 
     def route_to(self, joints: Pose, now: Snapshot) -> list[Pose]:
-        """Targets that end at a pose: straight there or, if something is in the way, up and over by way of home."""
+        """Targets that end at a pose: straight there or, if something is in the way, round it."""
         if not (refusal := self.obstruction(motions.filled(now.setpoint, [joints]), now)):
             return [joints]
-        for detour in self.planner(now).detours(self.start(now), self.angles((*joints, now.setpoint[GRIPPER]))):
-            targets = [*(self.pose(pose[:GRIPPER]) for pose in detour[1:-1]), joints]
+        start = self.start(now)
+        end = (*self.angles(joints)[:GRIPPER], start[GRIPPER])
+        if isinstance(path := self.planner(now).route(start, end, proven_end=self._proven(joints)), list):
+            targets = [*(self.pose(pose[:GRIPPER]) for pose in path[1:-1]), joints]
             if not self.obstruction(motions.filled(now.setpoint, targets), now):
                 return targets
         raise Refused(refusal)
 
     def explained(self, collision: Collision) -> str:
         said = [str(collision)]
+        if collision.loose:
+            said.append("move_to goes round things, and touch names those that a move may touch")
         if (collision.link, collision.obstacle) == ("forearm", "the shoulder"):
             said.append(f"open the elbow as well, with elbow_flex at {self.model.folded[ELBOW] - 5:g} or less")
         elif collision.obstacle == TABLE:
             said.append(
                 "raise the hand first, with a lower elbow_flex" if collision.already else "keep the hand higher"
             )
-        return "; ".join([*said, ALIGN] if collision.margin_m > ALIGNED_MARGIN_M else said)
+        return "; ".join([*said, ALIGN] if collision.margin_m > UNALIGNED_MARGIN_M / 2 else said)
 
     def described(self, reading: Reading, now: Snapshot) -> Reading:
         """`reading` with the tool's position, and the margin that is kept."""
@@ -197,16 +232,29 @@ class PlanningScene:
     def _sensed(self, angles: Angles) -> Target:
         hand, half = self.model.hand_frame(angles), self.model.jaw_gap(angles[GRIPPER]) / 2
         centre = hand.point(shifted(self.model.tool, Z, half))
-        for target in self._known():
-            if not target.flat and target.box.contains(centre):
-                return replace(target, box=target.box.seen_from(hand.inverse()))
-        if self.grasping:
-            return self.grasping
+        exact = self.locator.known()
+        if (meant := self.grasping) and not exact:
+            self._carried_from = next((thing for thing in self.locator.last_seen() if thing.name == meant.name), None)
+            return meant
+        seen = {self._let_go.get(thing, thing): thing for thing in exact or self.locator.last_seen() if not thing.flat}
+        if gripped := [thing for thing in seen if between_jaws(self.model, angles, thing)]:
+            thing = min(gripped, key=lambda thing: (thing.hollow, math.dist(thing.box.centre, centre)))
+            self._carried_from = None if exact else seen[thing]
+            if not thing.unclear:
+                return in_the_hand(thing, hand)
+        name = thing.name if gripped else _UNKNOWN
         # Nothing is known but the jaw's gap: take it for a cube, which stood on the table if it was gripped that low.
         above = centre[2] - self.table()[0]
         frame = upright(centre, math.atan2(hand.y[1], hand.y[0]))
         box = Box(frame, (half, half, above if half < above < _STANDS_BELOW_M else half))
-        return Target(_UNKNOWN, box.seen_from(hand.inverse()), "the jaw's gap")
+        return Target(name, box.seen_from(hand.inverse()), "the jaw's gap")
+
+
+def _dropped(held: Target, hand: Frame, table_m: float) -> Target:
+    """A bound on where a thing is that has been let go: anywhere from the hand down to the table."""
+    (centre, *_), (x, y, z) = enclosing([held.box.seen_from(hand)])
+    box = between((centre[0] - x, centre[1] - y, table_m), (centre[0] + x, centre[1] + y, centre[2] + z))
+    return Target(held.name, box, "where it was let go", unclear=True)
 
 
 def _for_the_jaw_alone(world: CollisionWorld, angles: Angles) -> CollisionWorld:

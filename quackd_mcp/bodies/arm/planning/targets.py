@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 from unicodedata import normalize
 
@@ -23,6 +23,7 @@ SHAPE_WORDS = {
 WALL_M = 0.003
 """How thick the walls and the floor of a hollow thing are taken to be."""
 _ROUND_WALLS = 12
+_LEVEL = math.cos(math.radians(5))
 # Two surfaces this close count as touching.
 _TOUCHING_M = 0.004
 _ANY_THING = {"object", "thing", "item"}
@@ -93,6 +94,15 @@ def shell(box: Box, round: bool) -> list[Box]:
         Box(upright((0, 0, 0), yaw).then(Frame((out - wall, 0, 0))), (wall, side, z)) for yaw, out, side in walls
     ]
     return [piece.seen_from(box.frame) for piece in pieces]
+
+
+def in_the_hand(thing: Target, hand: Frame) -> Target:
+    """The thing in the frame of the hand. A round one's box is turned square to the jaws, where it fits closest."""
+    box = thing.box
+    if thing.round and box.frame.z[2] > _LEVEL:
+        box = Box(upright(box.centre, math.atan2(hand.z[1], hand.z[0])), box.half)
+    own = hand.inverse()
+    return replace(thing, box=box.seen_from(own), parts=tuple(part.seen_from(own) for part in thing.parts))
 
 
 def is_inside(thing: Target, container: Target) -> bool:

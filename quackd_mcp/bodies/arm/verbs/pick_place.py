@@ -13,6 +13,7 @@ from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.controller import Snapshot
 from quackd_mcp.bodies.arm.control.motions import JointTarget
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, Angles
+from quackd_mcp.bodies.arm.planning.contact import ContactRules
 from quackd_mcp.bodies.arm.planning.planning_scene import ALIGN, UNALIGNED_MARGIN_M, PlanningScene
 from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target
 from quackd_mcp.bodies.arm.verbs.arguments import Metres, Words
@@ -119,7 +120,8 @@ class PickAndPlace:
         name = task.thing.name
         self._scene.grasping = replace(task.thing, box=task.plan.thing)
         try:
-            now = await self._carry_out(task.plan, call, picking=True)
+            with self._scene.under(ContactRules(frozenset([name]), close=True)):
+                now = await self._carry_out(task.plan, call, picking=True)
         except _Interrupted as why:
             self._scene.forget_held()
             return Outcome(False, f"did not pick up {name}: {why}")
@@ -144,7 +146,8 @@ class PickAndPlace:
             return Outcome(moved.ok, moved.failure or f"let go; {grip_in_words(moved)}")
         name, meant = task.thing.name, task.plan.thing.centre
         try:
-            await self._carry_out(task.plan, call, picking=False)
+            with self._scene.under(ContactRules(frozenset([name]), close=True)):
+                await self._carry_out(task.plan, call, picking=False)
         except _Interrupted as why:
             return Outcome(False, f"did not finish setting {name} down: {why}")
         await self._arm.dwell(_LANDING_S)
@@ -188,7 +191,7 @@ class PickAndPlace:
                 raise Refused("it is a flat mark on the table")
             if above := next((t for t in seen if _rests_on(t, thing)), None):
                 raise Refused(f"{above.name} is on top of it")
-            plan = plan_pick(planner, self._scene.start(now), thing, [t for t in seen if t is not thing])
+            plan = plan_pick(planner.close, self._scene.start(now), thing, [t for t in seen if t is not thing])
         except Refused as why:
             raise self._refusal(f"cannot pick up {thing.name}: {why}") from None
         return self._fit_to_move(_GraspTask(plan, thing), now)
@@ -211,7 +214,7 @@ class PickAndPlace:
         surface_m = solid.top if solid else planner.world.table_m
         spot = x, y, surface_m if args.z is None else max(surface_m, args.z - held.box.half[2])
         try:
-            plan = plan_place(planner, self._scene.start(now), held.box, spot, solid, others)
+            plan = plan_place(planner.close, self._scene.start(now), held.box, spot, solid, others)
         except Refused as why:
             raise self._refusal(f"cannot set {held.name} down there: {why}") from None
         return self._fit_to_move(_GraspTask(plan, held, onto), now)

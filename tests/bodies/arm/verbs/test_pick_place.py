@@ -3,18 +3,13 @@ import math
 import pytest
 
 from quackd_mcp.bodies.arm.backends.mock import MockServos
-from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry, lay_out
 from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
 from tests.benchmarks.bench_manipulation import pick_and_place, stack
 from tests.support.commands import call, clear_to_move, on_asyncio, stdio_client
-from tests.support.sim import bench, simulated
+from tests.support.sim import bench, scene, simulated
 
 pytestmark = on_asyncio
-
-
-def scene(**items):
-    return lay_out(SO101, [SceneEntry(name=name, **given) for name, given in items.items()], 0, "a test")
 
 
 def at(arm, when, action):

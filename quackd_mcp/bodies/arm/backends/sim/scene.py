@@ -37,7 +37,10 @@ PAD_THICKNESS_M = 0.0004
 # How far to either side objects are scattered.
 _SCATTER_DEG = 60
 _FINGER_ROOM_M = 0.025
-_USUAL = {"cup": {"size": 0.08, "mass": 0.2}, "tray": {"size": [0.12, 0.16, 0.015], "mass": 0.2}}
+_USUAL: dict[str, dict[str, Any]] = {
+    "cup": {"size": 0.08, "mass": 0.2},
+    "tray": {"size": [0.12, 0.16, 0.015], "mass": 0.2},
+}
 
 
 def _one_for_all(size: Any) -> Any:
@@ -182,7 +185,7 @@ def read_scene(model: ArmModel, path: Path | None, seed: int | None) -> SimScene
         return SimScene(_built_in(model, seed), model.folded)
     from quackd_mcp.common.yamlfile import read_yaml
 
-    file = read_yaml(path, type("SceneFile", (SceneFile,), {"model": model, "__module__": __name__}))
+    file: SceneFile = read_yaml(path, type("SceneFile", (SceneFile,), {"model": model, "__module__": __name__}))
     pose, held = file.beginning()
     return SimScene(lay_out(model, file.objects, seed or 0, str(path), pose, held), pose, bool(held))
 

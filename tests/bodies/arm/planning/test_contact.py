@@ -1,0 +1,64 @@
+"""Loose things as obstacles, judged by where the simulator has them afterwards."""
+
+import math
+from dataclasses import replace
+
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target
+from quackd_mcp.common.geometry import between
+from tests.support.commands import on_asyncio
+from tests.support.sim import AROUND_THE_CUBE, scene, simulated
+
+pytestmark = on_asyncio
+
+LEFT, RIGHT = {"x": 0.2, "y": 0.13, "z": 0.04}, {"x": 0.2, "y": -0.13, "z": 0.04}
+TOWER = {"size": [0.03, 0.03, 0.12], "position": (0.22, 0)}
+
+
+def stands(arm):
+    return math.dist(arm.where("tower"), (0.22, 0, 0.06)) < 0.0002
+
+
+async def test_moves_poses_and_parking_go_round_a_tower_and_a_straight_move_is_refused():
+    async with simulated(scene(tower=TOWER), start=(-45, -30, 20, 60, 0, 0)) as arm:
+        await arm.must("move_to", **LEFT)
+        await arm.body.parking.set_rest()
+        for verb, arguments in [
+            ("move_to", RIGHT | {"straight": True}),
+            ("move_joints", {"positions": {"shoulder_pan": 40}}),
+        ]:
+            refused = await arm(verb, **arguments)
+            assert refused.gate == "precondition" and "'tower'" in refused.summary and "touch" in refused.summary
+        assert "disturbed" not in (await arm.must("move_to", **RIGHT)).data
+        await arm.must("go_to_pose", pose="home")
+        await arm.must("move_to", **RIGHT)
+        assert stands(arm)
+        assert (await arm.body.finish()).startswith("parked") and stands(arm)
+
+
+async def test_a_thing_is_gripped_lifted_set_down_and_left_by_plain_moves():
+    async with simulated(start=AROUND_THE_CUBE) as arm:
+        assert (await arm.must("gripper", open=False)).state.held == "cube"
+        await arm.must("move_joints", positions={"shoulder_lift": -15})
+        await arm.must("move_to", x=0.2, y=0.08, z=0.02, pitch=90)
+        await arm.must("gripper", open=True)
+        await arm.body.arm.dwell(0.3)
+        lies = arm.where("cube")
+        assert "disturbed" not in (await arm.must("go_to_pose", pose="home")).summary
+        assert math.dist(arm.where("cube"), lies) < 0.001 and lies[1] > 0.06
+
+
+async def test_an_unclear_thing_is_an_obstacle_and_no_target_and_never_traps_the_arm():
+    blob = Target("thing 1", between((0.2, -0.03, 0), (0.3, 0.03, 0.1)), "a test", unclear=True)
+    over_the_arm = replace(blob, name="thing 2", box=between((0, -0.05, 0.08), (0.1, 0.05, 0.2)))
+
+    class Glimpse(ObjectLocator):
+        def last_seen(self):
+            return [blob, over_the_arm]
+
+        async def survey(self):
+            return self.last_seen()
+
+    async with simulated([], start=(-45, -30, 20, 60, 0, 0), make_locator=lambda *_: Glimpse()) as arm:
+        await arm.must("move_to", **LEFT)
+        assert "'thing 1'" in (await arm("move_joints", positions={"shoulder_pan": 40})).summary
+        assert "not seen clearly" in (await arm("pick", target="thing 1")).summary
