@@ -1,5 +1,6 @@
 """The providers, as data, and what `--llm` means."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
@@ -31,7 +32,7 @@ PROVIDERS = {
         Provider("anthropic", ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", None, "claude-sonnet-5-6", "anthropic"),
         Provider("openai", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", None, "gpt-6.1-terra", "openai"),
         Provider("gemini", ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "GEMINI_BASE_URL", None, "gemini-3.8-flash", "google"),
-        Provider("ollama", ("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", "http://127.0.0.1:11434/v1"),
+        Provider("ollama", ("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", "http://127.0.0.1:11434"),
         Provider("local", ("QUACKD_LLM_API_KEY",), "QUACKD_BASE_URL"),
     )
 }
@@ -67,16 +68,16 @@ def choose(spec: str, base_url: str | None, effort: Effort | None = None) -> Mod
     key = credential(variable)
     if key is None and provider.priced_as:
         raise UsageError(f"--llm {name} needs {provider.keys[0]}, in the environment or in a .env file here")
-    return ModelChoice(provider, chosen, url and _checked(url, bare=provider.priced_as is None), key, effort)
+    return ModelChoice(provider, chosen, url and _base_url(url, provider), key, effort)
 
 
-def _checked(url: str, bare: bool) -> str:
-    """`bare` servers are often given as a host and port alone, and all of them answer under /v1."""
+def _base_url(url: str, provider: Provider) -> str:
+    """People give a host and port alone, the API's root, or the whole address of a request."""
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            path = parts.path.rstrip("/").removesuffix("/chat/completions")
-            return parts._replace(path=path or ("/v1" if bare else "")).geturl()
+            path = re.sub("/(chat/completions|responses)$", "", parts.path.rstrip("/"))
+            return parts._replace(path=path or ("/v1" if provider.name == "local" else "")).geturl()
     except ValueError:
         pass
     raise UsageError(f"--base-url '{clip(redact_url(url), 100)}' is no address; write it as http://HOST:PORT/v1")

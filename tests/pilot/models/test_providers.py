@@ -3,17 +3,19 @@
 import json
 import subprocess
 import sys
+from base64 import b64decode
 
 import pytest
 
 from pilot.common.price import SELF_HOSTED
+from pilot.models.apis.interface import RETRIES
 from pilot.models.catalogue import PROVIDERS, choose
-from pilot.models.conversation import RETRIES
+from pilot.models.history import MAX_EXCHANGES
 from pilot.models.prices import price_of
 from tests.support.chat import ASSESS, HANG_UP, READ, SUCCESS, ChatServer, in_turn
 from tests.support.commands import on_asyncio
-from tests.support.ducks import duck_text
-from tests.support.runs import PUPPET_VERBS, ChangingBody, InMemory, api_model, go, run_replies, run_task
+from tests.support.model_apis import Anthropic, Gemini, OpenAI, run_on
+from tests.support.runs import ChangingBody, go, run_replies
 from tests.support.system_one import SystemOne
 
 pytestmark = on_asyncio
@@ -21,71 +23,43 @@ AT_ONCE = {"retry-after-ms": "1"}
 BUSY = (429, {"error": {"message": "Slow down."}}, AT_ONCE)
 
 
-def anthropic(calls):
-    blocks = [{"type": "tool_use", "id": f"t{at}", "name": n, "input": given} for at, (n, given) in enumerate(calls)]
-    usage = {"input_tokens": 100, "cache_read_input_tokens": 900, "output_tokens": 20}
-    message = {"id": "m", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}
-    events = [{"type": "message_start", "message": message}]
-    for at, block in enumerate(blocks):
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
-        events += [
-            {"type": "content_block_start", "index": at, "content_block": block | {"input": {}}},
-            {"type": "content_block_delta", "index": at, "delta": delta},
-            {"type": "content_block_stop", "index": at},
-        ]
-    events += [
-        {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": usage},
-        {"type": "message_stop"},
-    ]
-    stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-    return lambda request: (
-        (200, stream, {"Content-Type": "text/event-stream"})
-        if request.get("stream")
-        else message | {"content": blocks, "stop_reason": "tool_use"}
-    )
-
-
-def gemini(calls):
-    parts = [{"functionCall": {"name": name, "args": given}} for name, given in calls]
-    usage = {"promptTokenCount": 1000, "cachedContentTokenCount": 900, "candidatesTokenCount": 20}
-    reply = {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
-    return lambda request: reply | {"usageMetadata": usage, "modelVersion": "m"}
-
-
-def openai(calls):
-    output = [
-        {"type": "function_call", "id": f"f{at}", "call_id": f"c{at}", "name": name, "arguments": json.dumps(given)}
-        for at, (name, given) in enumerate(calls)
-    ]
-    details = {"input_tokens_details": {"cached_tokens": 900}, "output_tokens_details": {"reasoning_tokens": 0}}
-    usage = {"input_tokens": 1000, "output_tokens": 20, "total_tokens": 1020, **details}
-    reply = {"id": "r", "object": "response", "created_at": 1, "model": "m", "status": "completed"}
-    return lambda request: reply | {"output": output, "usage": usage}
+VENDORS = {"anthropic": Anthropic, "gemini": Gemini, "openai": OpenAI}
 
 
 @pytest.mark.parametrize(
-    ("vendor", "header"), [(anthropic, "authorization"), (gemini, "x-goog-api-key"), (openai, "authorization")]
+    ("name", "header", "effort"),
+    [
+        ("anthropic", "authorization", '"effort": "low"'),
+        ("gemini", "x-goog-api-key", '"LOW"'),
+        ("openai", "authorization", '"effort": "low"'),
+    ],
 )
-async def test_each_vendor_takes_a_plan_and_a_picture_and_is_costed_with_its_cache(
-    tmp_path, monkeypatch, vendor, header
+async def test_each_vendor_accepts_a_long_run_with_pictures_and_is_costed_with_its_cache(
+    tmp_path, monkeypatch, name, header, effort
 ):
-    name, body = vendor.__name__, ChangingBody(camera=True)
     monkeypatch.setenv(PROVIDERS[name].keys[0], "key-for-this-vendor")
-    replies = in_turn(vendor([ASSESS, go(1), go(2)]), vendor([SUCCESS]))
-    with SystemOne(lambda request: replies(request)(request)) as api:
-        # Only the SDK is told this address, so the pilot speaks to it as it does to OpenAI itself.
-        monkeypatch.setattr("pilot.models.catalogue.setting", lambda name: None)
-        monkeypatch.setenv("OPENAI_BASE_URL", api.url)
-        async with api_model(None if vendor is openai else api.url, name) as model:
-            run = await run_task(tmp_path / "runs", InMemory(body), model, duck_text(PUPPET_VERBS))
-    assert (run.totals("outcome", "reason"), body.sent) == (("success", SUCCESS[1]["reason"]), [1, 2])
+    body, turns = ChangingBody(camera=True), MAX_EXCHANGES + 4
+    with VENDORS[name](in_turn([ASSESS, go(1), go(2)], *[[READ]] * (turns - 2), [SUCCESS])) as api:
+        run = await run_on(api, name, tmp_path, body, effort="low")
+    assert (run.summary["outcome"], body.sent, api.refused, len(api.requests)) == ("success", [1, 2], [], turns)
     assert api.headers[0][header].endswith("key-for-this-vendor")
-    assert json.dumps(api.requests[1]).count("image/jpeg") == 1
-    assert "went well" in json.dumps(api.requests[1])
-    assert vendor is not anthropic or "cache_control" in json.dumps(api.requests[0]["system"])
+    sent = list(map(json.dumps, api.requests))
+    assert [each.count("image/jpeg") for each in sent] == [*range(1, MAX_EXCHANGES + 2), 1, 2, 3]
+    assert "went well" in sent[1] and "go(to=2" in sent[-1]
+    assert all(effort in each for each in sent)
     rate = run.summary["price"]
-    expected = 2 * (100 * rate["input"] + 900 * rate["cache_read"] + 20 * rate["output"]) / 1e6
+    expected = turns * (100 * rate["input"] + 900 * rate["cache_read"] + 20 * rate["output"]) / 1e6
     assert run.summary["cost_usd"] == pytest.approx(expected)
+    if name == "anthropic":
+        assert "cache_control" in json.dumps(api.requests[0]["system"])
+        assert sent[MAX_EXCHANGES].count("Let me see.") == MAX_EXCHANGES, "all of its reasoning so far"
+
+
+async def test_openai_at_a_server_with_only_chat_completions_says_what_to_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    with SystemOne(lambda request: (404, {"detail": "Not Found"}, {})) as api:
+        run = await run_on(api, "openai:qwen", tmp_path)
+    assert "use --llm local:qwen, with its key in QUACKD_LLM_API_KEY" in run.summary["reason"]
 
 
 async def test_a_429_and_a_dropped_connection_are_retried_and_cost_no_model_call(tmp_path):
@@ -129,11 +103,52 @@ async def test_a_model_that_refuses_pictures_is_sent_no_more(tmp_path):
 async def test_a_server_of_ones_own_is_never_sent_a_vendors_key(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-alone")
     with ChatServer(in_turn([SUCCESS])) as llm:
-        async with api_model(llm.url.removesuffix("/v1"), "ollama:llama3.2:3b") as model:
-            await run_task(tmp_path / "runs", InMemory(ChangingBody()), model, duck_text(PUPPET_VERBS))
+        llm.url = llm.url.removesuffix("/v1")
+        run = await run_on(llm, "local:llama3.2:3b", tmp_path, effort="high")
     assert (llm.paths, llm.requests[0]["model"]) == (["/v1/chat/completions"], "llama3.2:3b")
+    assert llm.requests[0]["reasoning_effort"] == "high"
     assert "sk-for" not in str(llm.headers[0])
-    assert model.price == SELF_HOSTED
+    assert run.summary["price"] == SELF_HOSTED.row()
+
+
+async def test_a_server_that_takes_two_pictures_at_most_always_gets_the_newest(tmp_path):
+    replies, accepted = in_turn(*[[READ]] * 6, [SUCCESS]), []
+
+    def two_at_most(request):
+        if json.dumps(request).count("data:image") > 2:
+            return 400, {"error": {"message": "At most 2 image(s) may be provided in one prompt."}}, {}
+        accepted.append(b64decode(request["messages"][-1]["content"][-1]["image_url"]["url"].partition(",")[2]))
+        return replies(request)
+
+    run, requests = await run_replies(tmp_path, two_at_most, ChangingBody(camera=True))
+    assert (run.summary["outcome"], len(requests)) == ("success", 8)
+    assert accepted == [b"\xff\xd8frame %d" % number for number in range(1, 8)]
+
+
+@pytest.mark.parametrize(("spare", "outcome"), [(1500, "success"), (-1000, "error")])
+async def test_a_small_context_gets_a_shorter_history_or_a_message_that_names_it(tmp_path, spare, outcome):
+    replies, sizes = in_turn([ASSESS], *[[go(1)]] * 11, [SUCCESS]), []
+
+    def small(request):
+        sizes.append(len(json.dumps(request)))
+        if sizes[-1] > sizes[0] + spare:
+            return 400, {"error": {"message": "the request exceeds the available context size, try increasing it"}}, {}
+        return replies(request)
+
+    run, _ = await run_replies(tmp_path, small, ChangingBody(camera=True))
+    assert run.summary["outcome"] == outcome
+    assert ("shorter history" if outcome == "success" else "too small a context window") in run.screen
+    assert "refuses pictures" not in run.screen
+
+
+async def test_reasoning_goes_back_and_calls_get_ids_and_arguments_that_a_server_can_read(tmp_path):
+    given = [{"function": {"name": "report_state", "arguments": each}} for each in ("{half", '{"a": NaN}', None)]
+    first = {"choices": [{"message": {"reasoning_content": "Hmm.", "tool_calls": given}}]}
+    run, requests = await run_replies(tmp_path, [(200, first, {}), [SUCCESS]])
+    _, _, reply, *results = requests[1]["messages"]
+    assert (run.summary["outcome"], reply["reasoning_content"]) == ("success", "Hmm.")
+    assert [call["function"]["arguments"] for call in reply["tool_calls"]] == ["{}"] * 3
+    assert len({call["id"] for call in reply["tool_calls"]} & {result["tool_call_id"] for result in results}) == 3
 
 
 def test_a_model_with_no_published_rate_is_unpriced_and_never_free(monkeypatch, anyio_backend):
@@ -147,8 +162,8 @@ def test_only_the_named_vendor_is_imported(anyio_backend):
     code = (
         "import sys, pilot.runtime.session, pilot.cli.run, pilot.models.api_model\n"
         "assert 'pydantic_ai' not in sys.modules\n"
-        "from pilot.models import catalogue, conversation, providers\n"
-        "providers.build(catalogue.choose('ollama:m', None))\n"
-        "assert not {'anthropic', 'google.genai'} & set(sys.modules)"
+        "from pilot.models import api_model, catalogue\n"
+        "api_model.load_api(catalogue.choose('ollama:m', None), api_model.AsyncExitStack())\n"
+        "assert not {'anthropic', 'google.genai', 'pydantic_ai'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
