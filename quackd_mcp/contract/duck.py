@@ -11,6 +11,7 @@ from quackd_mcp.contract.datasheet import Datasheet
 from quackd_mcp.contract.fields import Section, Sentence, Sentences, Slug, Spec, Verbs
 from quackd_mcp.contract.flock import Flock
 from quackd_mcp.contract.terms import Budgets, Policy
+from quackd_mcp.contract.verify import LOCATE, Expressions, needs_locate
 
 NEWEST_FORMAT = 4
 NO_FLOCKS = "a flock needs several robots under one coordinator, and a server drives one robot"
@@ -29,6 +30,8 @@ class Duck(Section):
     verbs: VerbLists
     budgets: Budgets = Field(default_factory=Budgets)
     success: Annotated[Sentences, Field(min_length=1)]
+    # Left out when empty, so that a task without it keeps the digest under which its learned choices are stored.
+    verify: Expressions = Field([], exclude_if=lambda given: not given)
     abort_when: Sentences = []
     persona: str | None = None
     providers: list[str] = []
@@ -85,6 +88,8 @@ class Duck(Section):
     def _clashes(self) -> Iterator[tuple[KeyPath, str]]:
         if "stop" in self.verbs.confirm:
             yield ("verbs", "confirm"), "stop never waits for a confirmation; take it out"
+        if LOCATE not in self.verbs.allow:
+            yield from self.verify_misfits("verbs.allow lacks")
         if self.learned_verbs:
             yield ("learned_verbs",), "must be empty; serve a learned policy with --policy, and allow manipulate"
         if "policy" in self.model_fields_set and "manipulate" not in self.verbs.allow:
@@ -100,6 +105,12 @@ class Duck(Section):
             if self.flock.auction and self.play:
                 yield ("play",), "cannot go with an auction flock"
 
+    def verify_misfits(self, lack: str) -> Iterator[tuple[KeyPath, str]]:
+        """The expressions that could never be told without `locate`."""
+        for index, expression in enumerate(self.verify):
+            if needs_locate(expression):
+                yield ("verify", index), f"this needs the verb {LOCATE}, which {lack}"
+
     def misfits(self, verbs: Collection[str], sheet: Datasheet) -> Iterator[tuple[KeyPath, str]]:
         """Why a body with these verbs and this sheet cannot run the task."""
         if self.flock:
@@ -109,6 +120,8 @@ class Duck(Section):
         for index, verb in enumerate(needed):
             if verb not in verbs:
                 yield (*path, index), f"the task requires '{verb}', which this robot lacks; {near_miss(verb, verbs)}"
+        if LOCATE not in verbs:
+            yield from self.verify_misfits("this robot lacks; it comes with a camera or the simulator")
         if (self.datasheet.manipulator or sheet.manipulator or "none") == "none":
             for key in ("payload_kg", "reach_m"):
                 if getattr(self.datasheet, key):

@@ -8,7 +8,8 @@ FORMAT = 1
 TRANSCRIPT = "transcript.jsonl"
 
 Json = Mapping[str, Any]
-Chooser = Literal["model", "plan", "stepper"]
+Chooser = Literal["model", "plan", "program", "stepper"]
+CheckedBy = Literal["task", "program", "model"]
 
 _KINDS: dict[str, type["Row"]] = {}
 
@@ -63,6 +64,7 @@ class RunStartRow(RunIdentity, kind="run_start"):
     camera: bool
     plans: bool = True
     memory: bool
+    seed: int | None = None
     decision_llm: Json | None = None
     decision_price: Json | None = None
 
@@ -70,6 +72,8 @@ class RunStartRow(RunIdentity, kind="run_start"):
 class RunEndRow(RunIdentity, kind="run_end"):
     outcome: str
     reason: str
+    checked_by: CheckedBy | None = None
+    """What a success rests on. Any other outcome has none."""
     steps: int
     wall_s: float
     elapsed_s: float
@@ -132,13 +136,57 @@ class PlanBrokenRow(StepRow, kind="plan_broken"):
     dropped: Sequence[str]
 
 
+class ProgramRow(StepRow, kind="program"):
+    """A program begins. The rows that follow give their `line` in this code."""
+
+    code: str
+    source: str = "agent"
+    """Who started it: `agent`, `decision` or `operator`."""
+    routine: str | None = None
+    arguments: Json | None = None
+
+
+class ProgramEndRow(StepRow, kind="program_end"):
+    ending: Literal["finished", "broken", "paused"]
+    """A paused program may go on, with no new `program` row."""
+    line: int | None = None
+    why: str = ""
+
+
+class CheckRow(StepRow, kind="check"):
+    by: Literal["program", "task"]
+    claim: str
+    """A program's words, or one expression of the task's `verify`."""
+    passed: bool | None
+    """None when it could not be told."""
+    line: int | None = None
+    readings: Sequence[str] = ()
+    """What was read for it, or why it could not be told."""
+
+
+class ChooseRow(StepRow, kind="choose"):
+    question: str
+    options: Sequence[str]
+    answer: str
+    by: Literal["stepper", "model"]
+    line: int | None = None
+
+
+class PrintRow(StepRow, kind="print"):
+    text: str
+
+
 class CallRow(StepRow):
     source: str = "agent"
     planned: bool = False
+    line: int | None = None
+    """For a program's call, its line in the code."""
 
     @property
     def chooser(self) -> Chooser:
         """Who took the call's turn. A plan's first call is the model's, because that one was waited for."""
+        if self.source == "program":
+            return "program"
         return "stepper" if self.source == "decision" else "plan" if self.planned else "model"
 
 
@@ -198,6 +246,8 @@ class DecisionRow(StepRow, kind="decision"):
     why: str
     latency_s: float = 0
     beside: bool = False
+    question: str | None = None
+    """Present when a program's `choose` asked, and the labels are its options."""
     state_chars: int | None = None
     state_tokens_est: int | None = None
     server_confidence: float | None = None
