@@ -33,7 +33,8 @@ class DeciderOptions:
     def argv(self) -> list[str]:
         """The flags that give another command these options."""
         given = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return [f"--{name.replace('_', '-')}={value}" for name, value in given if value is not None]
+        each = ((name, one) for name, value in given for one in (value if isinstance(value, tuple) else [value]))
+        return [f"--{name.replace('_', '-')}={value}" for name, value in each if value is not None]
 
     def decider(self, timeout_s: float = 1) -> "Decider | None":
         """The decider that is named, not yet loaded. `timeout_s` applies where the user gave none."""
@@ -92,6 +93,9 @@ class StepperOptions(DeciderOptions):
     decision_mode: str | None = None
     """on: the stepper takes the turns it is sure of (the default once a decider is named). shadow: it is only compared
     with the model. off. Or set QUACKD_DECISION_MODE."""
+    decision_floor: Annotated[tuple[str, ...], Parameter(negative=())] = ()
+    """Raise the confidence that a class of verb needs, as CLASS=VALUE, such as intent=0.95. Repeat it for more
+    classes. Or set QUACKD_DECISION_FLOOR."""
 
     def stepper(self) -> "Stepper | None":
         """The stepper, or None when it is off. In that case none of its code is imported."""
@@ -107,12 +111,16 @@ class StepperOptions(DeciderOptions):
                 raise UsageError(
                     f"{source} {mode} needs a decision LLM to run: --decision-llm NAME (or QUACKD_DECISION_LLM)"
                 )
-            if self.decision_url or self.decision_timeout:
+            if self.decision_url or self.decision_timeout or self.decision_floor:
                 raise UsageError(f"{self.argv()[0].partition('=')[0]} needs a decision LLM: add --decision-llm local")
             return None
+        from pilot.stepper.floors import parse_floors
         from pilot.stepper.stepper import Stepper
 
-        return Stepper(decider, "shadow" if mode == "shadow" else "on")
+        # A flag for one class does not undo the variable's floor for another.
+        variable = "QUACKD_DECISION_FLOOR"
+        floors = {**parse_floors([setting(variable) or ""], variable), **parse_floors(self.decision_floor)}
+        return Stepper(decider, "shadow" if mode == "shadow" else "on", floors)
 
 
 def _is_http(url: str) -> bool:

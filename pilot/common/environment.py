@@ -18,7 +18,7 @@ _MAX_BYTES = 256 * 1024
 # QUACKD_HOME is left out because `quackd stop` reads no .env, and must look where the server is.
 _OURS = re.compile(r"QUACKD_(?!(?i:HOME)$).+|TYPESAFE_.+|.+_BASE_URL")
 _FOR_THE_ROBOT = re.compile(r"HF_TOKEN|QUACKD_.+_TOKEN")
-DECISION_SETTINGS = [f"QUACKD_DECISION_{name}" for name in ("LLM", "URL", "MODE", "TIMEOUT", "PRICE", "KEY")]
+DECISION_SETTINGS = [f"QUACKD_DECISION_{name}" for name in ("LLM", "URL", "MODE", "FLOOR", "TIMEOUT", "PRICE", "KEY")]
 _SETTINGS = [*DECISION_SETTINGS, "QUACKD_LLM", "QUACKD_LLM_API_KEY", "QUACKD_BASE_URL", "QUACKD_TOKEN"]
 
 _from_folder: dict[str, str] = {}

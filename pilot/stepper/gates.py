@@ -24,8 +24,10 @@ StepperGate = Literal[
     "error",
 ]
 
+Floors = Mapping[VerbClass, float]
+
 # The confidence that a call needs, by the class of its verb.
-FLOORS = {
+FLOORS: Floors = {
     # A wrong stop costs only one step, so stopping needs the least confidence.
     VerbClass.BRAKE: 0.5,
     VerbClass.READ: 0.6,
@@ -59,8 +61,16 @@ class Streak:
     length: int = 0
     last: str | None = None
 
+    def gate(self, choice: str | None) -> StepperGate | None:
+        """The gate that keeps the stepper from going on with this choice, however sure the decider is."""
+        if choice == self.last:
+            return "repeat"
+        return "handover" if self.length >= MAX_IN_A_ROW else None
 
-def first_gate(proposal: Proposal, offered: Mapping[str, VerbClass], streak: Streak) -> StepperGate:
+
+def first_gate(
+    proposal: Proposal, offered: Mapping[str, VerbClass], streak: Streak, floors: Floors = FLOORS
+) -> StepperGate:
     # NaN loses every comparison, so it would pass each gate below.
     if not all(0 <= number <= 1 for number in (proposal.confidence, proposal.done, proposal.need_human)):
         return "unreadable"
@@ -70,10 +80,8 @@ def first_gate(proposal: Proposal, offered: Mapping[str, VerbClass], streak: Str
         return "need_human"
     if proposal.choice is None or proposal.choice not in offered or proposal.doubt:
         return "escalate"
-    if proposal.choice == streak.last:
-        return "repeat"
-    if streak.length >= MAX_IN_A_ROW:
-        return "handover"
-    if proposal.confidence < FLOORS.get(offered[proposal.choice], math.inf):
+    if gate := streak.gate(proposal.choice):
+        return gate
+    if proposal.confidence < floors.get(offered[proposal.choice], math.inf):
         return "below_floor"
     return "taken"

@@ -11,6 +11,7 @@ from pilot.deciders.interface import DeciderError
 from pilot.deciders.learned import Learner
 from pilot.records.events import Events
 from pilot.stepper.choices import ChoiceSet
+from pilot.stepper.gates import FLOORS, Floors
 from pilot.stepper.questions import TaskHistory
 from pilot.stepper.task_stepper import StepperMode, TaskStepper
 from quackd_mcp.common.errors import QuackdError
@@ -24,9 +25,10 @@ if TYPE_CHECKING:
 
 
 class Stepper(anyio.AsyncContextManagerMixin):
-    def __init__(self, decider: Decider, mode: StepperMode) -> None:
+    def __init__(self, decider: Decider, mode: StepperMode, raised_floors: Floors | None = None) -> None:
         self.decider = decider
         self.mode = mode
+        self.floors: Floors = {**FLOORS, **(raised_floors or {})}
         self.ready = False
 
     @asynccontextmanager
@@ -49,7 +51,11 @@ class Stepper(anyio.AsyncContextManagerMixin):
 
     def start_fields(self) -> dict[str, Any]:
         """The stepper's fields in the first row of a run."""
-        return {"decision_llm": self.decider.identity(), "decision_price": self.decider.price.row()}
+        return {
+            "decision_llm": self.decider.identity(),
+            "decision_price": self.decider.price.row(),
+            "decision_floors": {kind.value: floor for kind, floor in self.floors.items()},
+        }
 
     def begin(
         self,
@@ -70,4 +76,6 @@ class Stepper(anyio.AsyncContextManagerMixin):
             except QuackdError as error:
                 events.note(f"learned takes no turn in this run: {error}")
         history = TaskHistory(briefing, robot)
-        return TaskStepper(self.decider, self.mode, ChoiceSet(tools), history, learner, state, events, self._background)
+        return TaskStepper(
+            self.decider, self.mode, ChoiceSet(tools), history, learner, state, events, self._background, self.floors
+        )

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import anyio
@@ -15,7 +15,7 @@ from pilot.deciders.interface import ESCALATE
 from pilot.deciders.learned import Learner
 from pilot.records.events import Events
 from pilot.stepper.choices import ChoiceSet, limit_choices
-from pilot.stepper.gates import Streak
+from pilot.stepper.gates import FLOORS, Floors, Streak
 from pilot.stepper.questions import TaskHistory
 from pilot.stepper.turn import StepperTurn
 from quackd_mcp.common.errors import QuackdError
@@ -37,6 +37,7 @@ class TaskStepper:
     _state: State
     _events: Events
     _background: TaskGroup
+    floors: Floors = field(default_factory=lambda: FLOORS)
 
     def __post_init__(self) -> None:
         self.taken = 0
@@ -57,7 +58,8 @@ class TaskStepper:
         """The stepper's call, or None if the turn is the model's. It waits only for an answer that it may act on."""
         self._state = state
         offer, dropped = limit_choices(self._choices.offer(state), self._decider.entry.most_options - 1)
-        self._turn = turn = StepperTurn(self._turn.number + 1 if self._turn else 1, step, offer, self._streak, dropped)
+        number = self._turn.number + 1 if self._turn else 1
+        self._turn = turn = StepperTurn(number, step, offer, self._streak, dropped, self.floors)
         self._streak = Streak()
         if not turn.worth_asking:
             turn.gate = "not_offered"

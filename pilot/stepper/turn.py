@@ -8,7 +8,7 @@ from pilot.common.calls import ToolCall
 from pilot.deciders.decider import CHARS_PER_TOKEN, DeciderResult
 from pilot.deciders.interface import ESCALATE, Proposal, Questions, size
 from pilot.stepper.choices import Choice, ChoiceSet
-from pilot.stepper.gates import FLOORS, REASONS, StepperGate, Streak, first_gate
+from pilot.stepper.gates import FLOORS, REASONS, Floors, StepperGate, Streak, first_gate
 from pilot.stepper.questions import FittedState, turn_questions
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.verbs import VerbClass
@@ -22,6 +22,7 @@ class StepperTurn:
     streak: Streak
     trimmed: list[str]
     """The verbs and the parts of the state that were left out to fit the decider."""
+    floors: Floors = field(default_factory=lambda: FLOORS)
     gate: StepperGate | None = None
     """The gate that decided the turn, or None while the decider is still being asked."""
     state: Mapping[str, str] = field(default_factory=dict)
@@ -72,7 +73,8 @@ class StepperTurn:
 
     def propose(self, proposal: Proposal) -> None:
         self.proposal = proposal
-        self.gate = first_gate(proposal, {label: choice.kind for label, choice in self.offer.items()}, self.streak)
+        offered = {label: choice.kind for label, choice in self.offer.items()}
+        self.gate = first_gate(proposal, offered, self.streak, self.floors)
 
     def set_model_reply(self, calls: Sequence[ToolCall], choices: ChoiceSet, **fields: Any) -> None:
         """Note the model's reply. Only the first call of a plan answers the question that the stepper was asked."""
@@ -97,7 +99,7 @@ class StepperTurn:
             "choice": proposal and _clipped(proposal.choice),
             "confidence": proposal and proposal.confidence,
             "class": chosen and chosen.kind.value,
-            "floor": chosen and FLOORS[chosen.kind],
+            "floor": chosen and self.floors[chosen.kind],
             "gate": self.gate,
             "why": self.why,
             "call": chosen and {"name": chosen.call.name, "arguments": chosen.call.arguments},

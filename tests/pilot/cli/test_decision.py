@@ -7,6 +7,7 @@ from quackd_mcp.common.errors import UsageError
 from tests.support.chat import ASSESS, OPEN, READ, SHUT, STOP, SUCCESS, ChatServer
 from tests.support.commands import quackd
 from tests.support.ducks import duck_text
+from tests.support.stepper import begin, loaded
 from tests.support.system_one import SystemOne
 
 
@@ -27,6 +28,12 @@ def built(**flags):
         ({"llm": "llmman"}, "llmman:MODEL"),
         ({"llm": "learned:big"}, "no models"),
         ({"llm": "laya", "url": "http://a.invalid"}, "takes no --decision-url"),
+        ({"floor": ("intent=0.9",)}, "--decision-floor needs a decision LLM"),
+        ({"llm": "kev", "floor": ("intent=0.84",)}, "can only raise the floor, so it takes a number from 0.85 to 1"),
+        ({"llm": "kev", "floor": ("intent=nan",)}, "can only raise"),
+        ({"llm": "kev", "floor": ("intent=95",)}, "from 0.85 to 1"),
+        ({"llm": "kev", "floor": ("0.95",)}, "must be CLASS=VALUE"),
+        ({"llm": "kev", "floor": ("dangerous=1",)}, "names no class"),
         ({"llm": "kev", "timeout": 0.0}, "above 0"),
         ({"llm": "kev", "timeout": float("nan")}, "above 0"),
     ],
@@ -49,6 +56,17 @@ def test_a_key_switches_nothing_on_and_a_flag_beats_its_variable(monkeypatch):
     assert stepper.decider.identity() == {"name": "von", "model": "von-latest", "url": "http://b.invalid"}
     assert (stepper.mode, stepper.decider.timeout_s, built(llm="learned").decider.url) == ("on", 2, None)
     assert built(llm="off") is built(mode="off") is None
+
+
+async def test_a_raised_floor_hands_back_what_the_usual_one_would_take(monkeypatch):
+    monkeypatch.setenv("QUACKD_DECISION_FLOOR", "Read = 0.7, intent=0.9")
+    with SystemOne(lambda request: "gripper(open=false)") as server:
+        async with loaded(url=server.url, timeout=20.0, floor=("intent=0.99",)) as stepper:
+            assert await (turns := begin(stepper)).advise() is None
+    assert [(row["gate"], row["floor"]) for row in turns.of_kind("decision")] == [("below_floor", 0.99)]
+    assert stepper.start_fields()["decision_floors"] == {"brake": 0.5, "read": 0.7, "intent": 0.99, "confirm": 0.9}
+    flags = ["--decision-floor=read=0.7", "--decision-floor=intent=0.9"]
+    assert StepperOptions(decision_floor=("read=0.7", "intent=0.9")).argv() == flags
 
 
 def summaries(folder):
