@@ -16,7 +16,10 @@ EXTRAS = ("camera", "rosbridge", "zmq")
 
 
 def requirements() -> str:
-    """A pyproject.toml of dependencies alone: given ours, uv would resolve every extra, PyTorch included."""
+    """A pyproject.toml of dependencies alone: given ours, uv would resolve every extra, PyTorch included.
+
+    Only this file names a Python. Desktop would check `runtimes` in the manifest against the system's, not uv's.
+    """
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     needs = project["dependencies"] + [need for extra in EXTRAS for need in project["optional-dependencies"][extra]]
     fields = {"name": project["name"], "version": json.loads(MANIFEST.read_bytes())["version"]}

@@ -1,5 +1,6 @@
 """`--flags-file`: the flags of a host's entry that may hold a secret, kept in a private file, one to a line."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text
 
 FLAG = "--flags-file="
+_FROM_PARENT, _VARIABLE = "--flags-from-parent", "_QUACKD_FLAGS"
 _MAX_BYTES = 256 * 1024
 _ADDRESSES = ("--robot", "--address", "--camera-url", "--decision-url")
 # A token may be in any other part of a URL, its path too.
@@ -30,9 +32,21 @@ def may_hold_secret(word: str) -> bool:
     return bool(re.search(r"://|:.*@", address)) and not _NO_SECRET.fullmatch(address)
 
 
+def for_child(words: list[str]) -> tuple[list[str], dict[str, str]]:
+    """A child server's flags and variables. Every account can read a command line, so no secret goes there."""
+    public, private = split_private(words)
+    return ([*public, _FROM_PARENT], {_VARIABLE: "\n".join(private)}) if private else (words, {})
+
+
 def expanded(words: list[str]) -> list[str]:
-    """`words`, with the lines of each flags file in its place."""
-    return [flag for word in words for flag in (_read(word.removeprefix(FLAG)) if word.startswith(FLAG) else [word])]
+    """`words`, with the lines of each flags file, and the flags that a parent passed privately, in their places."""
+    return [flag for word in words for flag in _expanded(word)]
+
+
+def _expanded(word: str) -> list[str]:
+    if word == _FROM_PARENT:
+        return os.environ.pop(_VARIABLE, "").splitlines()
+    return _read(word.removeprefix(FLAG)) if word.startswith(FLAG) else [word]
 
 
 def _read(name: str) -> list[str]:

@@ -37,11 +37,12 @@ def install(
     name: str = "quackd",
     settings: Path | None = None,
     show: Annotated[bool, Parameter(name="--print")] = False,
+    no_relay: bool = False,
     decision: StepperFlags = NO_DECIDER,
     options: RobotFlags = NO_OPTIONS,
     server: ServerFlags = PLAIN_SERVER,
 ) -> None:
-    """Add a robot to a chat host's settings, keeping a backup. With a URL or a decider, the host runs `quackd relay`.
+    """Add a robot to a chat host's settings, keeping a backup. The host then runs `quackd relay`.
 
     Example: `quackd install claude-desktop --robot lerobot:mujoco`
 
@@ -51,13 +52,14 @@ def install(
         name: The entry's name in the host. Give a second robot another.
         settings: The file to edit, such as a project's or a profile's. By default, the host's file for this user.
         show: Show the entry, and change nothing.
+        no_relay: Have the host run the server alone, with no programs or routines. Not with a URL or a decider.
     """
     load_env()
     chosen = find_host(host)
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise UsageError("--name takes up to 64 letters, digits, hyphens and underscores")
     path = (settings or chosen.path()).expanduser().absolute()
-    words, variables = _command(robot, decision, options, server)
+    words, variables = _command(robot, decision, options, server, no_relay)
     words, flags = flags_file.split_private(words)
     stem = home() / _PRIVATE / f"{name}-{sha256(os.fsencode(path)).hexdigest()[:8]}"
     # Each private file's lines. Settings get synced and shared, so they only name the file.
@@ -69,8 +71,8 @@ def install(
         words.append(f"{flags_file.FLAG}{stem}.flags")
     if variables:
         words.append(f"--env-file={stem}.env")
-    elif words[0] == "relay" and (decider := decision.decider()) and decider.entry.kind != "learned":
-        # Otherwise the .env of whichever project the host has open could choose the decider's address.
+    elif not no_relay:
+        # Otherwise the .env of whichever project the host has open could choose a decider, or its address.
         words.append(f"--env-file={os.devnull}")
     if show:
         print(Redactor()(json.dumps({chosen.key: {name: entry_for(chosen, words)}}, indent=2)))
@@ -90,7 +92,7 @@ def install(
 
 
 def _command(
-    robot: str, decision: StepperOptions, options: RobotOptions, server: ServerOptions
+    robot: str, decision: StepperOptions, options: RobotOptions, server: ServerOptions, no_relay: bool
 ) -> tuple[list[str], dict[str, str]]:
     """What the host will run, and the variables for it that are kept out of settings, which get synced and shared."""
     remote = transport_for(robot, options, server).remote
@@ -110,8 +112,10 @@ def _command(
         flags += decision.argv()
         variables += filter(None, [key_variable(entry), entry.model_env])
         variables += DECISION_SETTINGS
+    if no_relay and (remote or stepper):
+        raise UsageError("a URL or a decider needs the relay; leave out --no-relay")
     private = {variable: value for variable in variables if (value := setting(variable))}
-    return ["relay" if remote or stepper else "serve-mcp", *flags], private
+    return ["serve-mcp" if no_relay else "relay", *flags], private
 
 
 def _names(lines: list[str]) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from cyclopts import Parameter
 
+from pilot.cli import flags_file
 from pilot.common.loading import gc_paused
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import DEFAULT_ROBOT, RobotOptions
@@ -49,7 +50,7 @@ def transport_for(robot: str, options: RobotOptions, server: ServerOptions) -> "
     if "://" not in robot:
         if server.ca:
             raise UsageError("--ca is for a robot at an https URL")
-        return ChildTransport(robot, flags)
+        return ChildTransport(robot, *flags_file.for_child(flags))
     if flags:
         named = ", ".join(flag.partition("=")[0] for flag in flags)
         raise UsageError(f"{named} cannot be used with a URL; only the operator sets that, on `quackd serve-mcp`")

@@ -6,7 +6,7 @@ to start. This one can, so the two overlap.
 
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -29,15 +29,17 @@ class ChildTransport:
     remote = False
     refusal: str | None = None
 
-    def __init__(self, robot: str, flags: Sequence[str] = ()) -> None:
+    def __init__(self, robot: str, flags: Sequence[str] = (), env: Mapping[str, str] | None = None) -> None:
         self.name = robot
         self.command = [sys.executable, "-P", "-m", "pilot", "serve-mcp", f"--robot={robot}", *flags]
+        self._env = dict(env or {})
         self._early: Process | None = None
+        self._process: Process | None = None
 
     @asynccontextmanager
     async def start_early(self) -> AsyncIterator[None]:
         """Start the server now, for the next `open`."""
-        async with _running(self.command) as self._early:
+        async with _running(self.command, for_the_server() | self._env) as self._early:
             yield
 
     @asynccontextmanager
@@ -48,21 +50,36 @@ class ChildTransport:
             async with nullcontext() if self._early else self.start_early(), anyio.create_task_group() as pipes:
                 process, self._early = self._early, None
                 assert process and process.stdin and process.stdout
+                self._process = process
                 pipes.start_soon(_read, process.stdout, to_client)
                 pipes.start_soon(_write, from_client, process.stdin)
                 yield incoming, outgoing
                 pipes.cancel_scope.cancel()
+
+    async def close_input(self) -> None:
+        """End the open server in the orderly way, and wait for as long as it takes to park."""
+        assert self._process and self._process.stdin
+        with suppress(*_CLOSED):
+            await self._process.stdin.aclose()
+        await self._process.wait()
+
+    async def terminate(self) -> None:
+        """End the open server with a signal, so that the robot holds where it is."""
+        assert self._process
+        with anyio.move_on_after(_GRACE_S), suppress(ProcessLookupError):
+            self._process.terminate()
+            await self._process.wait()
 
     def failure(self, error: BaseException) -> QuackdError:
         return UsageError(f"the server for {self.name} did not start")
 
 
 @asynccontextmanager
-async def _running(command: Sequence[str]) -> AsyncIterator[Process]:
+async def _running(command: Sequence[str], env: Mapping[str, str]) -> AsyncIterator[Process]:
     # In a session of its own, so that Ctrl-C does not end the server before it has received the pilot's stop.
     no_window = getattr(subprocess, "CREATE_NO_WINDOW", 0)
     process = await anyio.open_process(
-        command, stderr=sys.stderr, env=for_the_server(), start_new_session=True, creationflags=no_window
+        command, stderr=sys.stderr, env=env, start_new_session=True, creationflags=no_window
     )
     try:
         yield process

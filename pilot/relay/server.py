@@ -1,4 +1,4 @@
-"""The relay as an MCP server: the robot's tools, resources and prompts as they are, and two tools more."""
+"""The relay as an MCP server: the robot's tools, resources and prompts, with the relay's own tools added."""
 
 import sys
 from contextlib import nullcontext
@@ -7,12 +7,15 @@ from typing import Any
 import anyio
 from mcp import MCPError, types
 from mcp.server import Server
+from mcp.server.apps import EXTENSION_ID
 from pydantic import ValidationError
 
+from pilot.client.child import ChildTransport
 from pilot.client.robot import Robot, connect, result_of
 from pilot.client.transports import Transport
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.records.events import Events
+from pilot.relay.hold_back import HoldBack
 from pilot.relay.host_calls import Context, HostCall, HostCalls, elicit
 from pilot.relay.tools import HAND_OVER, RUN_PLAN, HandOver, RelayTools, RunPlan
 from pilot.runtime import prompt, rules
@@ -23,10 +26,13 @@ from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.schema import explain
 from quackd_mcp.common.signals import exit_on_signal
 from quackd_mcp.common.stdio import serve_stdio
-from quackd_mcp.common.text import printable
+from quackd_mcp.common.text import clip, printable
+from quackd_mcp.common.tool_schemas import decoded
+from quackd_mcp.contract import chat_view, wire
 from quackd_mcp.contract.elicitation import STALE
 from quackd_mcp.contract.results import Gate, Result, State
 from quackd_mcp.contract.transcript import NoteRow, Row
+from quackd_mcp.contract.verbs import canonical, unknown_tool
 
 Page = types.PaginatedRequestParams | None
 
@@ -35,11 +41,13 @@ _UNKNOWN_STATE = State(reading="The robot's state is not known.")
 
 
 class Relay:
-    def __init__(self, robot: Robot, stepper: Stepper | None, host_calls: HostCalls) -> None:
+    def __init__(self, robot: Robot, stepper: Stepper | None, host_calls: HostCalls, hold_back: HoldBack) -> None:
         self._robot, self._stepper, self._host_calls = robot, stepper, host_calls
         self._runner = TurnRunner(robot, _UNKNOWN_STATE, Events(_show_note), withheld=["start_task"])
         self._tools = RelayTools(self._runner, stepper)
         self._own = {tool.name: tool for tool in ([RUN_PLAN, HAND_OVER] if stepper else [RUN_PLAN])}
+        self._listed = {tool.name: tool for tool in robot.tools} | self._own
+        self._hold_back = hold_back
         self._running_call: HostCall | None = None
         self._loaded = anyio.Event()
 
@@ -52,7 +60,8 @@ class Relay:
         robot, client = self._robot, self._robot.client
 
         async def list_tools(ctx: Context, params: Page) -> types.ListToolsResult:
-            return types.ListToolsResult(tools=[*robot.tools, *self._own.values()])
+            opening = ["assess_task", *filter(self._moves, self._own)]
+            return types.ListToolsResult(tools=chat_view.listed(ctx, self._listed.values(), opening))
 
         async def read_resource(ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
             try:
@@ -60,7 +69,7 @@ class Relay:
             except QuackdError as error:
                 raise MCPError(types.INVALID_PARAMS, str(error)) from None
 
-        return Server(
+        server: Server[Any] = Server(
             "quackd-relay",
             version=__version__,
             instructions=f"{client.instructions or ''} {_PLAN_HINT}",
@@ -72,60 +81,118 @@ class Relay:
             on_list_prompts=lambda ctx, params: client.list_prompts(),
             on_get_prompt=lambda ctx, params: client.get_prompt(params.name, params.arguments),
         )
+        server.extensions[EXTENSION_ID] = {}
+        return server
 
     async def _call_tool(
         self, ctx: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        if params.name == "stop":
+        if hello := ctx.session.client_params:
+            self._robot.meta[wire.HOST] = hello.client_info.name
+        name = params.name
+        if name in ("stop", chat_view.HALT):
             self._tools.stop_was_called()
-        if params.name == "stop" or (params.name in self._own and params.request_state is None):
+            self._host_calls.abandon_waiting()
+        if name in chat_view.TOOL_NAMES:
+            return await self._pass_on(params)
+        # A success that follows an unread refusal is a guess, and it parks the arm too.
+        held = (self._moves(name) or name == "declare_success") and params.request_state is None
+        why, went_wrong = self._hold_back.arrived(name, held, anyio.current_time()), True
+        try:
+            reply = self._refusal("busy", why) if why else await self._answer(ctx, params)
+            if isinstance(reply, types.InputRequiredResult):
+                went_wrong = False
+                return reply
+            went_wrong = (reply.structured_content or {}).get("gate") not in (None, "dry_run")
+            return _for_any_host(reply)
+        finally:
+            self._hold_back.answered(clip(name, 64), went_wrong, anyio.current_time())
+
+    async def _answer(
+        self, ctx: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if canonical(params.name) not in self._listed:
+            return await self._unlisted(params)
+        if self._moves(params.name) and params.request_state is None:
             self._host_calls.abandon_waiting()
         return await self._host_calls.handle(ctx, params, self._work) or self._refusal("confirm", STALE)
 
-    async def _work(self, host_call: HostCall) -> types.CallToolResult:
-        call = ToolCall(*host_call.call)
-        # Whatever its arguments, stop must get through.
-        call = ToolCall("stop") if call.name == "stop" else call
+    def _moves(self, name: str) -> bool:
+        tool = self._listed.get(canonical(name))
+        return bool(tool and tool.annotations and tool.annotations.destructive_hint)
+
+    async def _pass_on(self, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            if refused := rules.unencodable(call, self._runner.state):
-                return _tool_result(refused)
-            if call.name in (HAND_OVER.name, "start_task"):
+            return _own_copy(await self._robot.send(params.name, params.arguments or {}))
+        except QuackdError as error:
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from None
+
+    async def _unlisted(self, params: types.CallToolRequestParams) -> types.CallToolResult:
+        """The server journals the call, and refuses it as a forbidden verb if it is one."""
+        try:
+            return await self._pass_on(params)
+        except MCPError:
+            raise MCPError(types.INVALID_PARAMS, unknown_tool(params.name, self._listed)) from None
+
+    async def _work(self, host_call: HostCall) -> types.CallToolResult:
+        name, arguments = host_call.call
+        # Whatever its arguments, stop must get through.
+        call = ToolCall(name, {} if name == "stop" else decoded(self._listed[canonical(name)].input_schema, arguments))
+        if refused := rules.unencodable(call, self._runner.state):
+            return _tool_result(refused)
+        if self._moves(name):
+            # The server would let a second motion overtake one that is still being planned.
+            if (running := self._running_call) and not running.scope.cancel_called:
+                return self._refusal("busy", f"{running.call[0]} is still running. Wait for it, or call stop.")
+            self._running_call = host_call
+        try:
+            if name in (HAND_OVER.name, "start_task"):
                 await self._loaded.wait()
-            answer = self._take_turns if call.name in self._own else self._forward
+            answer = self._take_turns if name in self._own else self._forward
             return await answer(call, host_call)
         except ValidationError as error:
             return self._refusal("params", f"{explain(error)}.")
         except QuackdError as error:
             self._runner.state = _UNKNOWN_STATE
-            return self._refusal("failed", f"{error}. What {call.name} did is not known; read the state.")
+            return self._refusal("failed", f"{error}. What {name} did is not known; read the state.")
+        finally:
+            self._running_call = None if self._running_call is host_call else self._running_call
 
     async def _forward(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
         reply = await self._robot.send(call.name, call.arguments, host_call.progress)
         await self._tools.track_forwarded(FinishedCall(call, result_of(reply)))
-        return types.CallToolResult(
-            content=reply.content, structured_content=reply.structured_content, is_error=reply.is_error
-        )
+        return _own_copy(reply)
 
     async def _take_turns(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
-        if self._running_call and not self._running_call.scope.cancel_called:
-            return self._refusal("busy", f"{self._running_call.call[0]} is still running. Wait for it, or call stop.")
-        self._running_call = host_call
-        try:
-            if call.name == RUN_PLAN.name:
-                result = await self._tools.run_plan(RunPlan.model_validate(call.arguments), host_call)
-            else:
-                result = await self._tools.hand_over(HandOver.model_validate(call.arguments), host_call)
-            return _tool_result(result, *self._runner.pictures)
-        finally:
-            self._running_call = None if self._running_call is host_call else self._running_call
+        if call.name == RUN_PLAN.name:
+            result = await self._tools.run_plan(RunPlan.model_validate(call.arguments), host_call)
+        else:
+            result = await self._tools.hand_over(HandOver.model_validate(call.arguments), host_call)
+        return _tool_result(result, *self._runner.pictures)
 
     def _refusal(self, gate: Gate, why: str) -> types.CallToolResult:
         return _tool_result(Result(ok=False, gate=gate, summary=why, state=self._runner.state))
 
 
 def _tool_result(result: Result, *pictures: types.ImageContent) -> types.CallToolResult:
-    text = types.TextContent(type="text", text="\n".join([result.summary, *prompt.state_lines(result.state, "")]))
+    summary = f"[{result.gate}] {result.summary}" if result.gate else result.summary
+    text = types.TextContent(type="text", text="\n".join([summary, *prompt.state_lines(result.state, "")]))
     return types.CallToolResult(content=[text, *pictures], structured_content=result.wire(), is_error=not result.ok)
+
+
+def _own_copy(reply: types.CallToolResult) -> types.CallToolResult:
+    """The reply without the `_meta` that belongs to the relay's own connection."""
+    return types.CallToolResult(
+        content=reply.content, structured_content=reply.structured_content, is_error=reply.is_error
+    )
+
+
+def _for_any_host(reply: types.CallToolResult) -> types.CallToolResult:
+    """Some hosts show their model only `structuredContent` when it is there, and so would lose a picture."""
+    if not any(isinstance(part, types.ImageContent) for part in reply.content):
+        return reply
+    meta = {wire.RESULT: reply.structured_content}
+    return types.CallToolResult(content=reply.content, is_error=reply.is_error, _meta=meta)
 
 
 def _show_note(row: Row) -> None:
@@ -140,9 +207,12 @@ async def serve(transport: Transport, stepper: Stepper | None) -> None:
         connect(transport, elicit, heartbeats=False) as robot,
         anyio.create_task_group() as group,
     ):
-        relay = Relay(robot, stepper, HostCalls(group))
+        relay = Relay(robot, stepper, HostCalls(group), HoldBack())
         group.start_soon(relay.load)
-        # There is nothing to clean up: the server ends any motion when this connection closes.
-        group.start_soon(exit_on_signal, anyio.lowlevel.checkpoint)
+        # A child must end as it would have as the host's own: it parks when its input closes, and holds at a signal.
+        child = transport if isinstance(transport, ChildTransport) else None
+        group.start_soon(exit_on_signal, child.terminate if child else anyio.lowlevel.checkpoint)
         await serve_stdio(relay.server())
+        if child:
+            await child.close_input()
         group.cancel_scope.cancel()

@@ -1,4 +1,4 @@
-"""What only the operator may do. No MCP call leads here."""
+"""What only the operator may do. No MCP call leads here, but the Stop button in a chat, which leads to `stop`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,13 +22,13 @@ def _journalled(server: ServerState, action: str, result: CallResult, **fields: 
     return result
 
 
-async def stop(server: ServerState) -> CallResult:
-    server.halt("the operator halted the robot")
-    server.latch(OPERATOR.name)
+async def stop(server: ServerState, by: str = OPERATOR.name) -> CallResult:
+    server.halt(f"{by} halted the robot")
+    server.latch(by)
     result = await server.read_back_halt()
     if unsaved := await server.latches.unsaved():
         result = replace(result, summary=f"{result.summary}. A restarted server may not know of this halt: {unsaved}")
-    return _journalled(server, "stop", result)
+    return _journalled(server, "stop", result, by=by)
 
 
 async def resume(server: ServerState) -> CallResult:

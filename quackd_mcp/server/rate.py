@@ -3,6 +3,7 @@
 from typing import Any
 
 from quackd_mcp.contract import wire
+from quackd_mcp.contract.chat_view import HALT
 
 PER_SECOND = 200.0
 BURST_S = 5.0
@@ -15,7 +16,7 @@ def rate_bucket(method: Any, params: dict[str, Any]) -> str | None:
 
     What ends a motion draws on none.
     """
-    if method == "notifications/cancelled" or (method == "tools/call" and params.get("name") == "stop"):
+    if method == "notifications/cancelled" or (method == "tools/call" and params.get("name") in ("stop", HALT)):
         return None
     if method == "resources/read" and params.get("uri") == wire.HEARTBEAT_URI:
         return "heartbeat"

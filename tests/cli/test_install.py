@@ -3,6 +3,7 @@ import os
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,12 +74,14 @@ def test_a_packaged_desktop_and_a_moved_claude_code_are_followed(user, monkeypat
 
 
 @on_asyncio
-async def test_the_entry_serves_from_another_folder_and_stop_can_find_it():
+@pytest.mark.parametrize("flags", [[], ["--no-relay"]])
+async def test_the_entry_serves_from_another_folder_and_stop_can_find_it(flags):
     Path("my rules.duck").write_text(duck_text(["report_state"]))  # noqa: ASYNC240
-    done = quackd("install", "claude-desktop", "--robot", MOCK, "--duckfile", "my rules")
+    done = quackd("install", "claude-desktop", "--robot", MOCK, "--duckfile", "my rules", *flags)
     assert done.returncode == 0, done.stderr
     async with as_the_host_starts_it(entry_in("claude-desktop")) as client:
         assert (await call(client, "report_state"))["ok"]
+        assert ("run_plan" in [tool.name for tool in (await client.list_tools()).tools]) == (not flags)
         assert channel().get("/status")["operator_budget"]["name"] == "test"
 
 
@@ -135,8 +138,17 @@ async def test_the_entry_uses_the_address_that_was_kept_out_of_it(monkeypatch, h
     assert (done.returncode, ".flags" in done.stderr) == (2, True)
 
 
-def test_an_installed_decider_takes_no_address_from_the_folder_that_the_host_has_open():
-    install("cursor", robot=MOCK, decision=StepperOptions(decision_llm="kev"))
+@on_asyncio
+async def test_an_address_with_a_secret_reaches_the_relays_server_but_not_its_command_line():
+    install("cursor", robot="rosbridge:real", options=RobotOptions(address="me:hush@robot.invalid:9090"))
+    async with as_the_host_starts_it(entry_in("cursor")):
+        assert "hush" in channel().address
+        assert "hush" not in " ".join(psutil.Process(channel().pid).cmdline())
+
+
+@pytest.mark.parametrize("decider", [None, "kev"])
+def test_the_relay_takes_no_setting_from_the_folder_that_the_host_has_open(decider):
+    install("cursor", robot=MOCK, decision=StepperOptions(decision_llm=decider))
     assert entry_in("cursor")["args"][-1] == f"--env-file={os.devnull}"
 
 
@@ -151,6 +163,7 @@ def test_a_decider_gives_a_relay_and_files_in_flags_become_absolute(user, capsys
         "--robot=lerobot:mujoco",
         f"--scene={user}/scene.yaml",
         "--decision-llm=learned",
+        f"--env-file={os.devnull}",
     ]
 
 
@@ -158,6 +171,7 @@ def test_a_decider_gives_a_relay_and_files_in_flags_become_absolute(user, capsys
     ("flags", "cause"),
     [
         ({"robot": "lerobt:mock"}, "lerobot"),
+        ({"no_relay": True, "decision": StepperOptions(decision_llm="learned")}, "needs the relay"),
         ({"robot": "https://robot.example/mcp"}, "QUACKD_TOKEN"),
         ({"server": ServerOptions(duckfile="./none.duck")}, "no such file"),
         ({"decision": StepperOptions(decision_llm="jev")}, "TYPESAFE_API_KEY"),
@@ -205,7 +219,7 @@ def test_comments_and_what_was_added_to_the_entry_survive_its_replacement():
 def test_a_file_with_no_servers_yet_is_filled_in(text):
     saved("vscode", text)
     install("vscode", robot=MOCK)
-    assert entry_in("vscode")["args"][-1] == f"--robot={MOCK}"
+    assert f"--robot={MOCK}" in entry_in("vscode")["args"]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ def test_the_bundle_is_this_version_and_holds_its_entry_point(bundle):
     with ZipFile(bundle) as packed:
         manifest = json.loads(packed.read("manifest.json"))
         assert (manifest["version"], manifest["server"]["entry_point"] in packed.namelist()) == (__version__, True)
+    # Claude Desktop refuses a bundle whose `runtimes` the system's Python does not meet, although uv fetches its own.
+    assert "runtimes" not in manifest.get("compatibility", {})
 
 
 @needs_tools
@@ -42,5 +44,6 @@ async def test_mcpb_accepts_it_and_its_command_serves_the_simulator(bundle, tmp_
     ]
     server = StdioServerParameters(command=launch["command"], args=words, env=dict(os.environ), cwd=tmp_path)
     async with Client(server, mode="legacy") as client:
+        assert "run_plan" in [tool.name for tool in (await client.list_tools()).tools]
         assert (await call(client, "start_task", duck="arm-grip-check"))["ok"]
         assert "joints" in (await call(client, "report_state"))["state"]

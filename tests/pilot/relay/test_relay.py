@@ -1,41 +1,23 @@
 import os
-from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from pilot.client.robot import connect
-from pilot.relay.host_calls import HostCalls, elicit
-from pilot.relay.server import Relay
 from quackd_mcp.bodies.seam import Verb
 from quackd_mcp.common.schema import Args
 from tests.support.chat import ASSESS, SUCCESS, move
 from tests.support.commands import QUACKD, call, clear_to_move, on_asyncio
 from tests.support.ducks import duck_text
+from tests.support.relay import host, plan
 from tests.support.remote import http_client, http_server, new_token
 from tests.support.rig import Go
-from tests.support.runs import ChangingBody, InMemory, go, run_replies, stepper_for
+from tests.support.runs import ChangingBody, go, run_replies, stepper_for
 from tests.support.system_one import SystemOne, in_order
 from tests.support.watching import calls, until
 
 both_protocols = pytest.mark.parametrize("mode", ["legacy", "auto"])
-
-
-def plan(*steps):
-    return {"calls": [{"name": name, "arguments": arguments} for name, arguments in steps]}
-
-
-@asynccontextmanager
-async def host(body, stepper=None, **options):
-    upstream = connect(InMemory(body), elicit, heartbeats=False)
-    async with stepper or nullcontext(), upstream as robot, anyio.create_task_group() as group:
-        relay = Relay(robot, stepper, HostCalls(group))
-        await relay.load()
-        async with Client(relay.server(), **options) as client:
-            yield client
-        group.cancel_scope.cancel()
 
 
 async def test_a_plan_reports_what_ran_and_what_did_not():
@@ -144,5 +126,6 @@ async def test_the_command_serves_a_remote_robots_own_tools_over_stdio(tmp_path)
             assert (await client.list_prompts()).prompts == (await direct.list_prompts()).prompts
             assert "lerobot:mock" in (await client.read_resource("quackd://datasheet")).contents[0].text
             assert (await call(client, "move_joints", **move(shoulder_pan=5)[1]))["gate"] == "verdict"
-            result = await call(client, "run_plan", **plan(ASSESS, move(shoulder_pan=5), move(shoulder_pan=9)))
+            await clear_to_move(client)
+            result = await call(client, "run_plan", **plan(move(shoulder_pan=5), move(shoulder_pan=9)))
     assert result["state"]["joints"]["shoulder_pan"] == pytest.approx(9, abs=1)
