@@ -11,6 +11,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def is_one_line(text: str) -> bool:
+    """Whether `text` shows as it is, on one line. Unlike `str.isprintable`, it allows a joined emoji."""
+    return not (_UNPRINTABLE.search(text) or re.search("[\t\n\u2028\u2029]", text))
+
+
 def clip(text: str, most: int) -> str:
     """`text` in at most `most` characters, marked where it was cut."""
     return text if len(text) <= most else text[: most - 3] + "..."

@@ -3,6 +3,7 @@
 Scalars stay text until the model says what they are, so an unquoted `on`, `no` or `010` means what was typed.
 """
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -23,10 +24,26 @@ MAX_VALUES = 100_000
 MAX_ERRORS = 20
 _SPARE_CHARS = 64 * 1024
 _NULLS = ("", "~", "null", "Null", "NULL")
+_FENCE = re.compile(r"\s*(```+|~~~+)\s*[\w.-]*\s*")
 
 
 def read_yaml(path: Path, model: type[T]) -> T:
-    return Document(read_text(path, MAX_BYTES), str(path)).as_model(model)
+    return Document(unfenced(read_text(path, MAX_BYTES)), str(path)).as_model(model)
+
+
+def unfenced(text: str) -> str:
+    """`text` without the Markdown fence that it was copied in from a chat or a page. Line numbers stay as they were."""
+    lines = text.split("\n")
+    filled = [at for at, line in enumerate(lines) if line.strip()]
+    fences = [at for at in filled if _FENCE.fullmatch(lines[at])]
+    if not fences or fences[0] != filled[0]:
+        return text
+    lines[fences[0]] = ""
+    # An odd count means that the closing fence was not copied. It may close a header alone, or the whole text.
+    if len(fences) % 2 == 0:
+        after_header = lines[fences[1] - 1].strip() == "---" and not lines[fences[1]].strip("`~ \r")
+        lines[fences[1] if after_header else fences[-1]] = ""
+    return "\n".join(lines)
 
 
 class Document:

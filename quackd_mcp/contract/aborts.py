@@ -15,5 +15,9 @@ def failure_limit(lines: Iterable[str]) -> int | None:
     return min((int(found) for line in lines for found in _FAILURES.findall(line)), default=None)
 
 
+def only_about_battery(line: str) -> bool:
+    return bool(_BATTERY.fullmatch(line.strip(" .")))
+
+
 def enforced(line: str) -> bool:
     return bool(_BATTERY.search(line) or _FAILURES.search(line))

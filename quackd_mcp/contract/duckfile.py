@@ -8,7 +8,7 @@ from pathlib import Path
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.files import read_text
 from quackd_mcp.common.text import clip
-from quackd_mcp.common.yamlfile import MAX_ERRORS, Document
+from quackd_mcp.common.yamlfile import MAX_ERRORS, Document, unfenced
 from quackd_mcp.contract.bundled import bundled
 from quackd_mcp.contract.datasheet import Datasheet
 from quackd_mcp.contract.duck import Duck
@@ -35,7 +35,7 @@ class DuckFile:
 
 def split_header(text: str, source: str, what: str = "a task file") -> tuple[Document, str]:
     """The YAML between the two `---` lines, and the Markdown under them."""
-    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = unfenced(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")).split("\n")
     top = next((at for at, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("#")), 0)
     if lines[top].strip() != "---":
         raise UsageError(f"{source}:{top + 1}: {what} starts with a line of three hyphens, `---`, then its header")

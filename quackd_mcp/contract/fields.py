@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -12,14 +12,29 @@ from quackd_mcp.contract.verbs import canonical
 
 
 class Section(Closed):
-    """A part of a header, where a key left empty is the same as a key left out."""
+    """A part of a file that people write. A key left empty is the same as a key left out, and keywords ignore case."""
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_empty(cls, data: Any) -> Any:
+    def _as_people_write(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        types = {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
+        kept = {key: value for key, value in data.items() if value is not None or key not in types}
+        return {key: _as_keyword(value, _keywords(types.get(key))) for key, value in kept.items()}
+
+
+def _keywords(annotation: Any) -> set[str]:
+    """The words of each `Literal` in a type."""
+    if get_origin(annotation) is Literal:
+        return {word for word in get_args(annotation) if isinstance(word, str)}
+    return {word for inner in get_args(annotation) for word in _keywords(inner)}
+
+
+def _as_keyword(value: Any, keywords: set[str]) -> Any:
+    if keywords and isinstance(value, list):
+        return [_as_keyword(item, keywords) for item in value]
+    return value.strip().lower() if isinstance(value, str) and value.strip().lower() in keywords else value
 
 
 def shaped(pattern: str, rule: str) -> AfterValidator:

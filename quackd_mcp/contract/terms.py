@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from quackd_mcp.common.schema import Closed, Invalid
+from quackd_mcp.common.text import is_one_line
 from quackd_mcp.contract.datasheet import Datasheet
 from quackd_mcp.contract.fields import Section
 
@@ -27,7 +28,7 @@ class Policy(Section):
         if self.total_s < self.segment_s:
             raise Invalid(f"{self.total_s:g} is less than segment_s ({self.segment_s:g})", "total_s")
         for index, line in enumerate(self.instructions):
-            if not line.isprintable() or not line.strip():
+            if not is_one_line(line) or not line.strip():
                 raise Invalid("must be one printable line", "instructions", index)
             if line in self.instructions[:index]:
                 raise Invalid("listed twice", "instructions", index)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from quackd_mcp.bodies.seam import Verb
-from quackd_mcp.contract.aborts import battery_minimum, failure_limit
+from quackd_mcp.contract.aborts import battery_minimum, failure_limit, only_about_battery
 from quackd_mcp.contract.datasheet import Datasheet
 from quackd_mcp.contract.duck import Duck
 from quackd_mcp.contract.results import Spent
@@ -97,12 +97,13 @@ def narrowed(base_contract: Contract, duck: Duck, sheet: Datasheet) -> Contract:
         if above and not policy.instructions:
             allow = [verb for verb in allow if verb != "manipulate"]
     gated = dict.fromkeys([*base_contract.confirm, *duck.verbs.confirm])
+    aborts = dict.fromkeys(base_contract.abort_when + duck.abort_when)
     return Contract(
         allow=allow,
         # An effect stays gated when its own verb is left out, since other verbs have that effect too.
         confirm=[verb for verb in dict.fromkeys([*allow, ARM_MOTION, GRIP]) if verb in gated],
         budgets=budgets,
-        abort_when=list(dict.fromkeys(base_contract.abort_when + duck.abort_when)),
+        abort_when=[line for line in aborts if not (base_contract.datasheet.tethered and only_about_battery(line))],
         policy=policy,
         datasheet=sheet,
     )

@@ -6,7 +6,8 @@ from quackd_mcp.common.errors import UsageError
 from quackd_mcp.contract.aborts import battery_minimum, failure_limit
 from quackd_mcp.contract.bundled import bundled
 from quackd_mcp.contract.datasheet import Datasheet
-from quackd_mcp.contract.duckfile import bundled_duck, find_duck, parse_duck
+from quackd_mcp.contract.duckfile import bundled_duck, find_duck, goal_duck, parse_duck
+from quackd_mcp.executor.task import narrowed, open_contract
 from tests.support.commands import SAMPLES, needs_samples
 from tests.support.ducks import duck_text
 
@@ -164,3 +165,33 @@ def test_a_damaged_file_loads_or_gets_a_message(edits):
         assert str(error).startswith("f:")
     else:
         assert said
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    ["```yaml\n{head}{body}\n```\n", "\n~~~\n{head}{body}\n~~~", "```md\n{head}```\n{body}", "````\n{head}{body}"],
+)
+@pytest.mark.parametrize("body", ["Do it.", "Like this:\n```python\nwave()\n```\nThen stop.", "As:\n```\nwave()\n```"])
+def test_a_task_pasted_in_a_markdown_fence_reads_as_the_task_itself(pasted, body):
+    head = duck_text(["stop"], body="").removesuffix("\n")
+    read = parse_duck(pasted.format(head=head, body=body).replace("\n", "\r\n"), "t")
+    assert (read.duck, read.body) == (parse_duck(head + body, "t").duck, body)
+
+
+def test_a_fence_does_not_move_the_line_that_an_error_names():
+    with pytest.raises(UsageError, match=r"t:4: name"):
+        parse_duck(f"```yaml\n{duck_text(['stop'], name='Not A Slug')}```", "t")
+
+
+def test_keywords_ignore_case_and_a_joined_emoji_is_text():
+    cook = "hand it to the \U0001f9d1\u200d\U0001f373"
+    text = duck_text(["manipulate"], datasheet={"mobility": "NONE"}, policy={"instructions": [cook]})
+    duck = parse_duck(text, "t").duck
+    assert (duck.datasheet.mobility, duck.policy.instructions) == ("none", [cook])
+
+
+@pytest.mark.parametrize("tethered", [True, False, None])
+def test_only_a_tethered_robots_task_leaves_out_the_battery(tethered):
+    sheet = Datasheet(tethered=tethered)
+    contract = narrowed(open_contract({}, sheet), goal_duck("Wave.", ["stop"]).duck, sheet)
+    assert (battery_minimum(contract.abort_when), failure_limit(contract.abort_when)) == (None if tethered else 15, 3)

@@ -1,5 +1,9 @@
 import io
+import os
+import sys
 from base64 import b64decode
+from contextlib import suppress
+from unittest.mock import patch
 
 import anyio
 import pytest
@@ -68,3 +72,42 @@ async def test_a_snapshot_url_is_asked_again_and_a_rotation_is_clockwise():
             while (await camera.shot()).image.getpixel((8, 56))[2] < 200:  # noqa: ASYNC110
                 await anyio.sleep(0.05)
         await camera.close()
+
+
+# Stands in for OpenCV on macOS: the camera opens only once a main thread has asked for it.
+MACOS_OPENCV = """import os, pathlib, threading, numpy
+SETTINGS = dict(os.environ)
+GRANTED = pathlib.Path(__file__).with_name("granted")
+CAP_ANY, CAP_PROP_FOURCC, CAP_PROP_FRAME_WIDTH, CAP_PROP_FRAME_HEIGHT, CAP_PROP_FPS = range(5)
+error = OSError
+class VideoCapture:
+    def __init__(self, *_):
+        self.allowed = GRANTED.exists()
+        if threading.current_thread() is threading.main_thread():
+            GRANTED.touch()
+    def isOpened(self): return self.allowed
+    def read(self): return self.allowed, numpy.zeros((4, 4, 3), "uint8") if self.allowed else None
+    def release(self): pass
+"""
+
+
+@on_asyncio
+async def test_macos_is_asked_for_the_camera_from_a_main_thread_and_windows_gets_its_setting(tmp_path, monkeypatch):
+    (tmp_path / "cv2.py").write_text(MACOS_OPENCV)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("quackd_mcp.bodies.webcam.capture.on_macos", lambda: True)
+    with patch.dict(sys.modules), patch.dict(os.environ, PYTHONPATH=str(tmp_path)):
+        sys.modules.pop("cv2", None)
+        os.environ.pop("OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS", None)
+        camera = Webcam(Source(0, "front", CameraSettings()))
+        with pytest.raises(Refused, match="Privacy & Security"):
+            await camera.shot()
+        shot = None
+        with anyio.fail_after(30):
+            while shot is None:
+                await anyio.sleep(0.1)
+                with suppress(Refused):
+                    shot = await camera.shot()
+        await camera.close()
+        assert sys.modules["cv2"].SETTINGS["OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS"] == "0"
+    assert shot.image.size == (4, 4)
