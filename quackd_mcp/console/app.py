@@ -21,6 +21,8 @@ from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.console.bearer import has_secret
 from quackd_mcp.console.client import listed_servers, stop_all
 from quackd_mcp.console.polling import Feeds, in_thread
+from quackd_mcp.console.view import entries, latch_id
+from quackd_mcp.executor.latch_store import LATCHES, resume_stored
 
 _PAGE = Path(__file__).with_name("page")
 # Named here because Windows takes types from the registry, where .js can be text/plain.
@@ -47,10 +49,11 @@ class Console:
         routes += [
             Route("/api/view", self._view),
             Route("/api/stop", self._stop, methods=["POST"]),
+            Route("/api/stored/{latch}", self._resume_stored, methods=["POST"]),
             Route("/api/{server}/{feed}", self._feed),
             Route("/api/{server}/{action}", self._act, methods=["POST"]),
         ]
-        self._app = ExceptionMiddleware(Router(routes))
+        self._app = ExceptionMiddleware(Router(routes), {QuackdError: _unavailable})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -65,8 +68,13 @@ class Console:
 
     async def _view(self, request: Request) -> Response:
         self._feeds = {found.id: self._feeds.get(found.id) or Feeds(found, self._group) for found in listed_servers()}
-        servers = [feeds.overview() | {"reading": feeds.reading()} for feeds in self._feeds.values()]
-        return JSONResponse({"servers": servers, "stop": self._last_stop})
+        servers = {feeds.server: feeds.observed() for feeds in self._feeds.values()}
+        # A damaged file must not take the running servers off the page.
+        try:
+            latches, troubles = LATCHES.read().robots, []
+        except QuackdError as error:
+            latches, troubles = [], [str(error)]
+        return JSONResponse({"robots": entries(servers, latches), "troubles": troubles, "stop": self._last_stop})
 
     async def _stop(self, request: Request) -> Response:
         """What was read back arrives in a later view, under this number or a higher one."""
@@ -75,10 +83,13 @@ class Console:
         return JSONResponse({"number": self._stops}, 202)
 
     async def _halt(self, number: int) -> None:
+        before = {feeds: feeds.stops for feeds in self._feeds.values()}
         try:
             said = {"ok": True, "summary": "\n".join(await in_thread(stop_all))}
         except QuackdError as error:
             said = {"ok": False, "summary": str(error)}
+            for feeds, stops in before.items():
+                feeds.note_failed_stop(stops)
         if number > self._last_stop["number"]:
             self._last_stop = {"number": number, **said}
 
@@ -97,17 +108,31 @@ class Console:
         if (action := request.path_params["action"]) not in ("resume", "answer"):
             raise HTTPException(404)
         server = self._named(request).server
-        try:
-            return JSONResponse(await in_thread(partial(server.post, f"/{action}", await request.json(), _ACTION_S)))
-        except ValueError:
-            raise HTTPException(400, "The body is not JSON.") from None
-        except QuackdError as error:
-            raise HTTPException(503, str(error)) from None
+        return JSONResponse(await in_thread(partial(server.post, f"/{action}", await _body(request), _ACTION_S)))
+
+    async def _resume_stored(self, request: Request) -> Response:
+        shown = (latch for latch in LATCHES.read().robots if latch_id(latch) == request.path_params["latch"])
+        if (latch := next(shown, None)) and await in_thread(partial(resume_stored, latch)):
+            return JSONResponse({"ok": True, "summary": "The halt is cleared. Its next server may move it."})
+        return JSONResponse(
+            {"ok": False, "summary": "Its halt has changed since it was shown, so nothing was resumed."}
+        )
 
     def _named(self, request: Request) -> Feeds:
         if feeds := self._feeds.get(request.path_params["server"]):
             return feeds
         raise HTTPException(404, "That server has exited.")
+
+
+async def _body(request: Request) -> Any:
+    try:
+        return await request.json()
+    except ValueError:
+        raise HTTPException(400, "The body is not JSON.") from None
+
+
+async def _unavailable(request: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error), 503)
 
 
 async def _file(path: Path, request: Request) -> Response:

@@ -14,13 +14,11 @@ from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.console.channel import OperatorChannel
 from quackd_mcp.console.client import stop_all
 from tests.support.arm import flags
-from tests.support.commands import call, on_asyncio, quackd, stdio_client
+from tests.support.commands import call, quackd, stdio_client
 from tests.support.console import console
 from tests.support.remote import new_token
 from tests.support.rig import Rig
 from tests.support.watching import channel, until
-
-pytestmark = on_asyncio
 
 
 def operator_of(link, **options):
@@ -31,7 +29,7 @@ def operator_of(link, **options):
 async def server_once(http, ready):
     """The one server in the view, once `ready` is true of it."""
     with anyio.fail_after(20):
-        while not ready(server := (await http.get("api/view")).json()["servers"][0]):  # noqa: ASYNC110
+        while not ready(server := (await http.get("api/view")).json()["robots"][0]):  # noqa: ASYNC110
             await anyio.sleep(0.02)
     return server
 
@@ -63,11 +61,11 @@ async def test_a_spare_server_is_never_made_to_open_its_port_and_a_late_resume_c
             assert (await http.post(f"{at}/command", json={"name": "limp", "arguments": {}})).status_code == 404
             await http.post("api/stop")
             spare = await server_once(http, lambda server: server["status"]["halted"])
-            assert (spare["reading"], holds_a_terminal(process)) == (None, False)
+            assert (spare["readings"], holds_a_terminal(process)) == (None, False)
 
             await call(client, "report_state")
-            used = await server_once(http, lambda server: server["reading"])
-            assert "joints" in used["reading"]["values"] and holds_a_terminal(process)
+            used = await server_once(http, lambda server: server["readings"])
+            assert "joints" in used["readings"] and holds_a_terminal(process)
             seen = used["status"]["stops"]
             for stops, cleared in ((seen - 1, False), (seen, True)):
                 assert (await http.post(f"{at}/resume", json={"stops": stops})).json()["ok"] == cleared

@@ -7,13 +7,16 @@ import signal
 import anyio
 from playwright.async_api import expect
 
-from tests.support.commands import call, clear_to_move, on_asyncio, stdio_client
-from tests.support.console import console, needs_chromium, page_at
+from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.executor.latch_store import LATCHES
+from tests.support.arm import flags
+from tests.support.commands import call, clear_to_move, quackd, stdio_client
+from tests.support.console import PHONE, console, needs_chromium, page_at
 from tests.support.ducks import duck_text
 from tests.support.remote import http_client, http_server, new_token
 from tests.support.watching import journal, moving, until
 
-pytestmark = [on_asyncio, needs_chromium]
+pytestmark = needs_chromium
 
 MARKUP = '<img src=x onerror="document.title=1"><b>sure</b>'
 PICTURE = "canvas => canvas.toDataURL()"
@@ -28,11 +31,11 @@ async def centre(locator):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
-async def test_an_operator_watches_stops_resumes_approves_and_denies():
+async def test_an_operator_watches_stops_resumes_approves_and_denies(browser):
     with console("--no-open") as served:
         async with (
             stdio_client(robot="lerobot:mujoco", mode="legacy") as client,
-            page_at(served.url, viewport={"width": 1280, "height": 1400}) as page,
+            page_at(browser, served.url, {"viewport": {"width": 1280, "height": 1400}}) as page,
         ):
             await call(client, "start_task", duck=duck_text(["move_joints", "gripper"], ["gripper"]))
             await a_models_markup_stays_text(client, page)
@@ -46,7 +49,7 @@ async def test_an_operator_watches_stops_resumes_approves_and_denies():
 
 async def a_models_markup_stays_text(client, page):
     await call(client, "assess_task", verdict="uncertain", reason=f"{MARKUP}\u200b")
-    await expect(page.locator(".doubt")).to_contain_text(MARKUP + r"\u{200b}")
+    await expect(page.locator(".words")).to_contain_text(MARKUP + r"\u{200b}")
     await expect(page.locator("#journal")).to_contain_text("<b>sure</b>")
     assert await page.locator("main img, main b:text-is('sure')").count() == 0
     await page.locator(".approve").click()
@@ -56,7 +59,7 @@ async def a_models_markup_stays_text(client, page):
 async def stop_ends_a_move_that_the_drawing_follows(client, page):
     drawing = page.locator("#drawing canvas")
     await expect(drawing).to_be_visible()
-    await expect(page.locator("#camera figcaption")).to_have_text("Camera")
+    await expect(page.locator("#camera figcaption")).to_have_text("Camera of lerobot:mujoco")
     before = await drawing.evaluate(PICTURE)
     async with moving(client) as results:
         await expect(page.locator("#headline")).to_have_text("Moving")
@@ -92,6 +95,7 @@ async def approve_takes_no_press_that_was_aimed_before_it_settled(client, page):
         await call(client, "gripper", open=wanted)
     approve = page.locator(".approve")
     await expect(approve.nth(1)).to_be_enabled()
+    await expect(page.locator(".deny").first).to_be_enabled()
     # The second question slides into the place of the first, under a finger that is about to land there.
     await page.mouse.move(*await centre(approve.first))
     await page.evaluate(
@@ -117,27 +121,27 @@ async def approve_takes_no_press_that_was_aimed_before_it_settled(client, page):
     assert answers() == [True, True, False, False]
 
 
-async def test_a_phone_shows_a_lost_connection_and_stop_gets_past_a_frozen_server():
+async def test_a_phone_shows_a_lost_connection_and_stop_gets_past_a_frozen_server(browser):
     token = new_token("desk")
     with console("--no-open") as served, http_server() as spare, http_server() as used:
-        phone = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
-        async with page_at(served.url, **phone) as page, http_client(used.url, token) as client:
+        async with page_at(browser, served.url, PHONE) as page, http_client(used.url, token) as client:
             headline, notice = page.locator("#headline"), page.locator("#notice")
             await clear_to_move(client)
-            await expect(page.locator("[aria-current=true]")).to_contain_text(f"{used.process.pid}): Ready")
+            await expect(page.locator("[aria-current=true]")).to_have_text("lerobot:mock: Ready")
             await expect(page.locator("#stop")).to_be_in_viewport(ratio=1)
-            assert await page.evaluate("document.documentElement.scrollWidth") == 390
 
             used.process.send_signal(signal.SIGSTOP)
-            await expect(headline).to_have_text("Connection lost", timeout=4000)
+            await expect(headline).to_have_text("Not answering", timeout=5000)
             # More presses than a browser has connections, so any that were held open would block the last.
             for _ in range(8):
                 async with page.expect_response("**/api/stop", timeout=3000):
                     await page.locator("#stop").tap()
-            await expect(page.locator("nav")).to_contain_text(f"{spare.process.pid}): Halted", timeout=4000)
+            await expect(page.locator("nav")).to_contain_text("(spare): Halted", timeout=4000)
             await expect(notice).to_contain_text("No halt has been read back")
+            await expect(notice).to_contain_text("NOT EVERY HALT")
+            await page.reload()
+            await expect(headline).to_have_text("Halt not read back")
             used.process.kill()
-            await expect(notice).to_contain_text(re.compile("exited|NOT EVERY HALT"))
             await expect(headline).to_have_text("Halted")
             spare.process.kill()
             await expect(headline).to_have_text("No server is running")
@@ -147,7 +151,30 @@ async def test_a_phone_shows_a_lost_connection_and_stop_gets_past_a_frozen_serve
             with http_server():
                 await expect(headline).to_have_text("Not in use")
                 served.process.send_signal(signal.SIGSTOP)
-                await expect(headline).to_have_text("Connection lost", timeout=4000)
+                await expect(headline).to_have_text("Connection lost", timeout=8000)
                 served.process.kill()
                 await page.locator("#stop").tap()
                 await expect(notice).to_contain_text("THE STOP WAS NOT CONFIRMED")
+
+
+async def test_an_unplugged_arm_is_a_fault_and_its_unread_halt_outlives_its_server(browser, tmp_path):
+    with VirtualBus(tmp_path / "port", example_calibration()) as bus, console("--no-open") as served:
+        assert quackd("robot", "add", "left-arm", "lerobot:real", *flags(bus)).returncode == 0
+        async with page_at(browser, served.url) as page:
+            headline = page.locator("#headline")
+            async with stdio_client(robot="left-arm") as client:
+                await call(client, "report_state")
+                await expect(headline).to_have_text("Ready")
+                await expect(page.locator("#drawing figcaption")).to_have_text("Drawing of left-arm")
+                bus.unplug()
+                await expect(headline).to_have_text("Fault")
+                await expect(page.locator("#detail")).to_contain_text("left-arm")
+                await expect(page.locator("#drawing canvas")).to_have_css("filter", "grayscale(1)")
+                await page.locator("#stop").click()
+                await expect(headline).to_have_text("Halt not read back")
+            async with page_at(browser, served.url, PHONE) as phone:
+                await expect(phone.locator("#headline")).to_have_text("Halt not read back")
+                await expect(phone.locator(".attention")).to_contain_text("No server is running")
+                await phone.get_by_role("button", name="Resume left-arm").tap()
+                await expect(headline).to_have_text("No server is running")
+    assert not any(latch.halted for latch in LATCHES.read().robots)

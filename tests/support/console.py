@@ -1,4 +1,4 @@
-"""A real console process, and its page in Chromium."""
+"""A real console process, and pages in Chromium."""
 
 import shutil
 import subprocess
@@ -14,6 +14,9 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
 expect.set_options(timeout=20_000)
 
+DESKTOP = {"viewport": {"width": 1280, "height": 900}}
+PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
+
 
 @contextmanager
 def console(*flags):
@@ -28,14 +31,26 @@ def console(*flags):
             process.kill()
 
 
+@pytest.fixture(scope="module")
+def anyio_backend():
+    """Import it with `browser`, which needs one event loop for the whole module."""
+    return "asyncio"
+
+
+@pytest.fixture(scope="module")
+async def browser(anyio_backend):
+    async with async_playwright() as playwright, await playwright.chromium.launch(executable_path=CHROMIUM) as launched:
+        yield launched
+
+
 @asynccontextmanager
-async def page_at(link, **options):
-    """It fails on any error in the page's scripts, and on anything that the content security policy blocks."""
-    async with async_playwright() as playwright, await playwright.chromium.launch(executable_path=CHROMIUM) as browser:
-        page = await (await browser.new_context(**options)).new_page()
-        logged = []
+async def page_at(browser, link, screen=DESKTOP):
+    """It fails on an error in the page's scripts, on what its security policy blocks, and if it is too wide."""
+    async with await browser.new_context(**screen) as context:
+        page, logged = await context.new_page(), []
         page.on("pageerror", lambda error: logged.append(str(error)))
         page.on("console", lambda message: logged.append(message.text))
         await page.goto(link)
         yield page
         assert not [line for line in logged if "Failed to load resource" not in line]
+        assert await page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]

@@ -20,6 +20,12 @@ export function make(kind, ...children) {
   return node;
 }
 
+// A copy of a template's element, and a function that finds its parts.
+export function fromTemplate(id) {
+  const node = byId(id).content.firstElementChild.cloneNode(true);
+  return [node, (selector) => node.querySelector(selector)];
+}
+
 // Nodes that have not changed are left alone, so that text in them can be selected.
 export function fill(parent, children) {
   const same = parent.children.length === children.length && children.every((node, at) => node.isEqualNode(parent.children[at]));
@@ -41,7 +47,7 @@ export function keep(parent, items, create, update) {
 const STEADY_MS = 800;
 const WATCH_MS = 50;
 
-// A button that lets a robot move. It takes only a press that began after it had stayed in one place, with one
+// A button that answers for the operator. It takes only a press that began after it had stayed in one place, with one
 // meaning, for STEADY_MS. `meaning` gives null while the button may not be used.
 export function guard(button, meaning, act) {
   let seen, since, pressedAt;

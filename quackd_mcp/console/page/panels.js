@@ -1,4 +1,4 @@
-// What is shown of one server. Nothing here knows a body: readings are laid out by their shape and named by their keys.
+// What is shown of one robot. Nothing here knows a body: readings are laid out by their shape and named by their keys.
 
 import { byId, fill, keep, make } from "./dom.js";
 
@@ -31,14 +31,15 @@ function budget(title, spent, description) {
   return fact(title, make("p.brief", words), make("div.bars", ...bars));
 }
 
-export function showControl({ status }) {
+export function showControl({ name, status }) {
   const tags = [
+    !name.startsWith(status.robot) && make("span.tag", status.robot),
     status.hardware ? make("span.tag.warn", "hardware") : make("span.tag", "simulator"),
     status.dry_run && make("span.tag", "dry run"),
     status.yes && make("span.tag.warn", "confirms everything"),
   ];
   const facts = [
-    fact("Robot", status.robot, ...tags.filter(Boolean)),
+    fact("Robot", name, ...tags.filter(Boolean)),
     fact("Controller", status.controller ?? "nobody"),
     fact("Verdict", status.verdict ?? "none yet"),
     status.task ? budget("Task", status.task, status.task_description) : fact("Task", "none"),
@@ -59,22 +60,15 @@ function table(columns) {
 
 const decimals = (number) => Math.min(String(number).split(".")[1]?.length ?? 0, 3);
 
-export function showReadings({ reading, status }) {
-  const warnings = [
-    status.aborted && `Aborted: ${status.aborted}`,
-    reading?.stale && "The robot is not answering, so these readings are old.",
-    reading?.fault,
-    ...(reading?.warnings ?? []),
-  ];
-  fill(byId("warnings"), warnings.filter(Boolean).map((text) => make("li", text)));
-  if (!reading) {
+export function showReadings({ readings, status }) {
+  if (!readings) {
     const why = status.in_use || !status.hardware ? "Reading the robot." : "The robot stays closed until a client calls.";
     return fill(byId("readings"), [make("p.quiet", why)]);
   }
   // Values with the same keys, such as a joint's position and its heat, share a table.
   const tables = new Map();
   const facts = [];
-  for (const [key, value] of Object.entries(reading.values)) {
+  for (const [key, value] of Object.entries(readings)) {
     const rows = isColumn(value) && Object.keys(value).length > INLINE_MOST && Object.keys(value).join();
     if (rows) tables.set(rows, [...(tables.get(rows) ?? []), [key, value]]);
     else facts.push(fact(label(key), inWords(value)));
@@ -83,9 +77,9 @@ export function showReadings({ reading, status }) {
 }
 
 function entry(row) {
-  const answer = row.kind === "answer" && (row.yes ? "approved" : "denied");
+  const answer = row.kind === "answer" && (row.tool === "ask_person" ? ["declined", "answered"] : ["denied", "approved"])[+row.yes];
   const outcome = answer || (row.kind === "motion" ? "began" : (row.gate ?? (row.ok === false ? "failed" : "ok")));
-  const tone = { ok: "good", approved: "good", began: "plain" }[outcome] ?? "warn";
+  const tone = { ok: "good", approved: "good", answered: "good", began: "plain" }[outcome] ?? "warn";
   const given = JSON.stringify(row.arguments ?? {}, null, 1).replace(/\n */g, " ");
   const time = new Date(row.t * 1000).toLocaleTimeString([], { hourCycle: "h23" });
   const what = make("div", make("b", row.tool ?? row.action ?? row.kind), make(`span.tag.${tone}`, outcome));
