@@ -1,12 +1,13 @@
-"""The robot's half of `quackd arm calibrate-camera`: carrying a cube to a spot, and saying where the camera sees it."""
+"""The robot's half of `quackd arm calibrate-camera`: carrying a cube to a spot, and taking its picture."""
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from anyio import to_thread
 
 from quackd_mcp.bodies.arm.control.arm import Arm
+from quackd_mcp.bodies.arm.control.saved_camera import encoded
 from quackd_mcp.bodies.arm.models.joints import LIFT, ROLL
 from quackd_mcp.bodies.arm.perception.clear_view import LAG_S
 from quackd_mcp.bodies.arm.perception.locator import CameraLocator
@@ -15,9 +16,6 @@ from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
 from quackd_mcp.bodies.arm.verbs.pick_place import Pick, PickAndPlace, Place
 from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.seam import Command, Outcome, Refused
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 # How far the arm turns away from a spot.
 _ASIDE_DEG = 60
@@ -43,7 +41,7 @@ class CameraCalibrationCommands:
         self.commands = {
             "camera-lift": Command(self._lift, moves=True),
             "camera-put": Command(self._put, moves=True),
-            "camera-spot": Command(self._spot),
+            "camera-frame": Command(self._frame),
         }
 
     async def _lift(self, given: Mapping[str, Any]) -> Outcome:
@@ -55,8 +53,13 @@ class CameraCalibrationCommands:
         return await self._pick_place.pick(pick, await self._pick_place.plan_pick(pick), _OperatorCall())
 
     async def _put(self, given: Mapping[str, Any]) -> Outcome:
+        """An `optional` spot is skipped if it cannot be reached, as when a keep-out box covers it."""
         place = Place(x=given["x"], y=given["y"])
-        placed = await self._pick_place.place(place, await self._pick_place.plan_place(place), _OperatorCall())
+        try:
+            plan = await self._pick_place.plan_place(place)
+        except Refused as why:
+            return Outcome(given.get("optional", False), str(why), {"skipped": True})
+        placed = await self._pick_place.place(place, plan, _OperatorCall())
         if not placed.ok:
             return placed
         pan = -math.degrees(self._arm.model.bearing_of((given["x"], given["y"], 0)))
@@ -64,29 +67,20 @@ class CameraCalibrationCommands:
         failure = failure or (await self._arm.dwell(LAG_S)).failure
         return Outcome(False, failure) if failure else placed
 
-    async def _spot(self, given: Mapping[str, Any]) -> Outcome:
-        """With no `label`, only what the camera is."""
-        image, label = await self._camera.fresh(), given.get("label")
+    async def _frame(self, given: Mapping[str, Any]) -> Outcome:
+        """A whole frame, and all that the fit needs to know about the arm."""
+        image, now = await self._camera.fresh(), await self._arm.read()
         self._arm.saved.require("profile")
-        table_m, _ = self._scene.table()
-        data = {"camera": self._camera.name, "size": image.size, "arm": self._arm.files.key, "table_m": table_m}
-        data |= {"spots_cm": self._arm.model.calibration_spots_cm, "pan_axis_x": self._arm.model.pan_axis_x}
-        pixels = await to_thread.run_sync(_pixels_of, label, image) if label else []
-        if len(pixels) == 1:
-            return Outcome(True, "seen at pixel {:.0f}, {:.0f}".format(*pixels[0]), {**data, "pixel": pixels[0]})
-        several = f"the camera sees {len(pixels)} things that match '{label}'; take the others out of its view"
-        return Outcome(not label, several if pixels else f"the camera does not see the whole of '{label}'", data)
+        data = {
+            "camera": self._camera.name,
+            "jpeg": await to_thread.run_sync(encoded, image, abandon_on_cancel=True),
+            "arm": self._arm.files.key,
+            "model": self._arm.model.name,
+            "angles": list(self._scene.angles(now.position)),
+            "table_m": self._scene.table()[0],
+        }
+        return Outcome(True, f"a frame of {image.width} by {image.height}", data)
 
     async def _hover(self, pan: float, roll: float) -> str | None:
         pose = self._arm.mapping.from_model((pan, *self._arm.model.home_deg[LIFT:ROLL], roll))
         return (await self._arm.follow(await self._scene.plan_route(self._arm, pose))).failure
-
-
-def _pixels_of(label: str, image: "Image") -> list[tuple[float, ...]]:
-    from quackd_mcp.bodies.arm.perception import segmentation
-
-    if label.startswith("marker"):
-        return [
-            tuple(at.mean(axis=0).tolist()) for number, at in segmentation.markers(image) if label == f"marker {number}"
-        ]
-    return [patch.centre for patch in segmentation.patches(image) if patch.colour == label]

@@ -1,5 +1,8 @@
 """Where the first camera stands, as `quackd arm calibrate-camera` measured it."""
 
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat
@@ -10,16 +13,44 @@ from quackd_mcp.common.schema import Closed
 from quackd_mcp.common.store import Store
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from quackd_mcp.rendering.camera_model import CameraModel
 
-_CALIBRATE = "the operator can run `quackd arm calibrate-camera`"
-UNCALIBRATED = f"the camera is not calibrated, so it cannot place anything on the table; {_CALIBRATE}"
+CALIBRATE = "the operator can run `quackd arm calibrate-camera`"
+UNCALIBRATED = f"the camera is not calibrated, so it cannot place anything on the table; {CALIBRATE}"
+
+
+def told(spot: Sequence[float]) -> str:
+    """A spot, as the operator is asked for it."""
+    return f"x={spot[0] * 100:.0f} cm, y={spot[1] * 100:.0f} cm"
+
+
+def encoded(image: "Image") -> str:
+    """As a JPEG in base64, with colour at full resolution, since a marker is found by its colour."""
+    image.save(file := BytesIO(), "JPEG", quality=90, subsampling=0)
+    return b64encode(file.getvalue()).decode()
+
+
+def decoded(jpeg: str) -> "Image":
+    from PIL import Image
+
+    return Image.open(BytesIO(b64decode(jpeg)), formats=["JPEG"]).convert("RGB")
 
 
 class SavedLens(Closed):
     focal: PositiveFloat
     centre: tuple[float, float]
     radial: Vector
+
+
+class Reference(Closed):
+    """What calibration saw, to tell later whether the camera has moved."""
+
+    jpeg: str
+    """In base64."""
+    landmarks: list[tuple[int, int]]
+    table_m: float
 
 
 class CameraCalibration(Closed):
@@ -32,8 +63,8 @@ class CameraCalibration(Closed):
     miss_m: float
     """How far the worst spot was from where the fit puts it."""
     lens: SavedLens | None = None
-    reference: str | None = None
-    """The table as calibration saw it: a JPEG in base64. Format 1 has neither this nor a lens."""
+    reference: Reference | None = None
+    """Format 1 has neither this nor a lens."""
 
     def for_frames_of(self, camera: str, size: tuple[int, int]) -> "CameraModel":
         import numpy as np
@@ -43,7 +74,7 @@ class CameraCalibration(Closed):
         if (camera, size) != (self.camera, self.size):
             raise Refused(
                 f"the calibration is for the camera {self.camera} at {self.size[0]} by {self.size[1]}, "
-                f"and this is {camera} at {size[0]} by {size[1]}; {_CALIBRATE}"
+                f"and this is {camera} at {size[0]} by {size[1]}; {CALIBRATE}"
             )
         lens = Lens(self.lens.focal, self.lens.centre, self.lens.radial) if self.lens else None
         return CameraModel(np.array(self.matrix), self.eye, self.size, lens)

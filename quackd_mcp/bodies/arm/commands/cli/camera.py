@@ -1,14 +1,16 @@
 """`quackd arm calibrate-camera`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from quackd_mcp.bodies.arm.commands.cli.app import Robot
 from quackd_mcp.bodies.arm.commands.cli.selection import saving_for
-from quackd_mcp.bodies.arm.control.saved_camera import CameraCalibration, camera_store
+from quackd_mcp.bodies.arm.control.saved_camera import CameraCalibration, camera_store, decoded, told
+from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.catalogue import arm_model
 from quackd_mcp.bodies.arm.perception.labels import EXAMPLES, FIRST_FLAT_MARKER, label_in
 from quackd_mcp.bodies.webcam.capture import need_opencv
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
@@ -20,6 +22,8 @@ from quackd_mcp.common.geometry import in_metres
 Spot = tuple[float, float]
 
 CUBE_M, _SMALLEST_M = 0.03, 0.02
+# The edge of the arm's reach, where a person can set a cube down squarely and the arm cannot.
+_FAR_SPOTS_CM = ((10, -28), (30, -24), (38, 0), (30, 24), (10, 28))
 
 
 def calibrate_camera(
@@ -31,7 +35,7 @@ def calibrate_camera(
     yes: bool = False,
     options: RobotFlags = NO_OPTIONS,
 ) -> None:
-    """Measure where the camera stands, so that locate, pick and place can use it. The arm carries a cube to 8 spots.
+    """Measure the camera's place and lens, for locate, pick and place. The arm carries a cube from spot to spot.
 
     Example: `quackd arm calibrate-camera --robot arm-01 --camera 0 --marker red`
 
@@ -48,16 +52,17 @@ def calibrate_camera(
     if not ruler and (flat or cube < _SMALLEST_M):
         raise UsageError(f"the arm carries a cube of 2 cm or more, or a marker below {FIRST_FLAT_MARKER}; add --ruler")
     with saving_for(robot, options, whole=True) as run:
-        if not (probe := run("camera-spot")).ok:
+        if not (probe := run("camera-frame")).ok:
             absent = "no command" in probe.summary
             raise QuackdError("this arm has no camera; give its server --camera INDEX" if absent else probe.summary)
-        behind_cm, spots = (probe.data or {})["pan_axis_x"] * 100, _spots(run)
-        say(f"Spots are x forward and y left of a point {behind_cm:.1f} cm behind the axis of the pan.")
+        model = arm_model((probe.data or {})["model"])
+        say(f"Spots are x forward and y left of a point {model.pan_axis_x * 100:.1f} cm behind the axis of the pan.")
         if not ruler and not yes:
-            say(f"Clear the table. Put the {label} cube at {_told(spots[0])}, square to the arm.")
+            first = _in_metres(model.calibration_spots_cm)[0]
+            say(f"Clear the table. Put the {label} cube at {told(first)}, square to the arm.")
             if not agrees("The arm will move for about two minutes. Start?"):
                 raise QuackdError("nothing was moved")
-        found = calibrate(run, label, _by_ruler(label, spots) if ruler else carried(run, cube), cube, flat)
+        found = calibrate(run, label, _by_ruler(model, label) if ruler else carried(run, model, cube), cube, flat)
     say(f"Saved. The camera is at {in_metres(found.eye)}, and the worst spot is {found.miss_m * 1000:.1f} mm out.")
 
 
@@ -65,48 +70,61 @@ def calibrate(
     run: OperatorSession, label: str, spots: Iterator[Spot], cube_m: float = CUBE_M, flat: bool = False
 ) -> CameraCalibration:
     """Look as the marker reaches each of `spots`, then fit and save."""
-    from quackd_mcp.bodies.arm.perception.calibration import measure
+    from quackd_mcp.bodies.arm.perception.calibration import Photo, from_photos
+    from quackd_mcp.bodies.arm.perception.markers import candidates
 
-    about, seen = run.must("camera-spot").data or {}, []
+    about, photos = run.must("camera-frame").data or {}, []
+    model, table_m = arm_model(about["model"]), about["table_m"]
     # A colour is seen at its cube's middle, and a marker on its top.
-    height = about["table_m"] + (0 if flat else cube_m if label.startswith("marker") else cube_m / 2)
-    for x, y in spots:
-        looked = run("camera-spot", {"label": label})
-        say(f"{_told((x, y))}: {looked.summary}")
-        if looked.ok and looked.data:
-            seen.append(((x, y, height), tuple(looked.data["pixel"])))
-    found = measure(about["camera"], tuple(about["size"]), seen, cube_m or CUBE_M)
+    height = table_m + (0 if flat else cube_m if label.startswith("marker") else cube_m / 2)
+    for spot in spots:
+        frame = run.must("camera-frame").data or {}
+        # The base never moves, so it is as good a landmark as any.
+        photos.append(Photo((*spot, height), decoded(frame["jpeg"]), model.boxes(frame["angles"])[len(model.base) :]))
+        say(f"{told(spot)}: {_sighted(label, candidates(label, photos[-1].image))}")
+    found = from_photos(about["camera"], label, photos, table_m, cube_m or CUBE_M, say)
     with camera_store(about["arm"]).update() as saved:
         saved.measured = found
     return found
 
 
-def carried(run: OperatorSession, cube_m: float = CUBE_M) -> Iterator[Spot]:
+def carried(run: OperatorSession, model: ArmModel, cube_m: float = CUBE_M) -> Iterator[Spot]:
     """Gripping centres the cube between the jaws only, so the first grip is across the later ones."""
-    spots = _spots(run)
+    spots = _in_metres(model.calibration_spots_cm)
     at = {"x": spots[0][0], "y": spots[0][1], "size": cube_m}
     run.must("camera-lift", {**at, "roll": 90})
     run.must("camera-put", {**at, "roll": 0})
-    run.must("camera-lift", {**at, "roll": 0})
     for x, y in spots:
+        if at:
+            run.must("camera-lift", {**at, "roll": 0})
         at = {"x": x, "y": y, "size": cube_m, "roll": 0}
-        run.must("camera-put", at)
-        yield x, y
-        if (x, y) != spots[-1]:
-            run.must("camera-lift", at)
+        if (put := run.must("camera-put", {**at, "optional": True})).data and put.data.get("skipped"):
+            say(f"{told((x, y))}: skipped; {put.summary}")
+            at = {}
+        else:
+            yield x, y
+    if not at:
+        run.must("camera-put", {"x": spots[0][0], "y": spots[0][1], "roll": 0})
 
 
-def _spots(run: OperatorSession) -> list[Spot]:
-    return [(x / 100, y / 100) for x, y in (run.must("camera-spot").data or {})["spots_cm"]]
+def _in_metres(spots_cm: Sequence[tuple[int, int]]) -> list[Spot]:
+    return [(x / 100, y / 100) for x, y in spots_cm]
 
 
-def _by_ruler(label: str, spots: list[Spot]) -> Iterator[Spot]:
-    for spot in spots:
-        say(f"Put the middle of '{label}' at {_told(spot)}, take your hand away, and press Enter.")
+def _by_ruler(model: ArmModel, label: str) -> Iterator[Spot]:
+    near = _in_metres(model.calibration_spots_cm)
+    for spot in [*near, *(far := _in_metres(_FAR_SPOTS_CM))]:
+        if spot == far[0]:
+            say("The rest measure the lens. If one is off the table, leave the marker where it is and press Enter.")
+        say(f"Put the middle of '{label}' at {told(spot)}, take your hand away, and press Enter.")
         if not sys.stdin.readline():
+            if spot in far:
+                return
             raise QuackdError("nobody pressed Enter, so nothing was saved")
         yield spot
 
 
-def _told(spot: Spot) -> str:
-    return f"x={spot[0] * 100:.0f} cm, y={spot[1] * 100:.0f} cm"
+def _sighted(label: str, pixels: Sequence[Spot]) -> str:
+    if len(pixels) > 1:
+        return f"several things match '{label}', and the one that moves from spot to spot will be used"
+    return "seen at pixel {:.0f}, {:.0f}".format(*pixels[0]) if pixels else f"'{label}' is not in full view"
