@@ -22,6 +22,8 @@ class RobotOptions:
     """A camera's stream URL, or opencv://INDEX. Repeat it for more cameras."""
     scene: Path | None = None
     """A YAML file of the objects in the simulator."""
+    camera_only: bool | None = None
+    """The simulator finds things only through its camera, as a real arm must."""
     policy: str | None = None
     """A LeRobot policy for pick and manipulate: a folder or a hub id, then ?units=degrees or ?units=normalized."""
     seed: int | None = None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from anyio import to_thread
 
 from quackd_mcp.bodies.arm.backends.factory import HARDWARE, make_servos
-from quackd_mcp.bodies.arm.backends.sim.camera import SimCamera
+from quackd_mcp.bodies.arm.backends.sim.camera import SimCamera, exact_calibration
 from quackd_mcp.bodies.arm.backends.sim.locator import SimLocator
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.commands.camera_calibration import CameraCalibrationCommands
@@ -62,12 +62,14 @@ class ArmBody(Body):
         self._sim = servos if isinstance(servos, SimServos) else None
         self._drawn: tuple[object, bytes] | None = None
 
-        files = OperatorFiles(setup.name, servos)
+        webcams: list[Camera] = [Webcam(source) for source in sources(setup.options)]
+        make_locator = make_locator or (CameraLocator if setup.options.camera_only else None)
+        exact = exact_calibration() if setup.options.camera_only and not webcams else None
+        files = OperatorFiles(setup.name, servos, exact)
         locator = SimLocator(self._sim) if self._sim and not make_locator else ObjectLocator()
         self.scene = scene = PlanningScene(servos.model, files, self.hardware)
         self.arm = arm = Arm(servos, setup, files, scene.check_path)
         self.parking = Parking(arm, self.hardware, partial(scene.plan_route, arm))
-        webcams: list[Camera] = [Webcam(source) for source in sources(setup.options)]
         self.cameras = webcams or ([SimCamera(arm, self._sim)] if self._sim else [])
         self.has_camera = bool(self.cameras)
         if self.cameras and (make_locator or not self._sim):

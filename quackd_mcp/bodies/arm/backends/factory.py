@@ -18,8 +18,9 @@ def make_servos(setup: Setup) -> Servos:
         raise UsageError(f"the arm has no backend '{backend}'; {near_miss(backend, _BACKENDS)}")
     if backend != HARDWARE and (setup.options.address or setup.options.calibration):
         raise UsageError(f"--address and --calibration are for --robot lerobot:real, and this is lerobot:{backend}")
-    if backend != "mujoco" and setup.options.scene:
-        raise UsageError(f"--scene is for --robot lerobot:mujoco, and this is lerobot:{backend}")
+    if backend != "mujoco" and (setup.options.scene or setup.options.camera_only):
+        flag = "--scene" if setup.options.scene else "--camera-only"
+        raise UsageError(f"{flag} is for --robot lerobot:mujoco, and this is lerobot:{backend}")
     if backend == HARDWARE:
         # Imported here because the servo SDK is slow to load.
         from quackd_mcp.bodies.arm.backends.real.servos import make

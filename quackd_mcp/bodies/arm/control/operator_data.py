@@ -75,8 +75,9 @@ class OperatorData:
 class OperatorFiles:
     """One arm's stores. `current` follows them, but never changes while a verb or a motion is using it."""
 
-    def __init__(self, robot: str, servos: Servos) -> None:
-        self.robot, self._servos = robot, servos
+    def __init__(self, robot: str, servos: Servos, camera: CameraCalibration | None = None) -> None:
+        """`camera` stands in until a calibration is saved."""
+        self.robot, self._servos, self._default_camera = robot, servos, camera
         self.key = servos.identity or robot
         """What this arm's data is filed under. A real arm's changes when it is calibrated again."""
         self.profile, self.library = profile_store(self.key), library_store(self.key)
@@ -161,6 +162,6 @@ class OperatorFiles:
             JointMapping(servos.model, servos.limits, servos.jaw_span_deg, profile.sign, profile.offset_deg),
             self.binding(read("boxes", KEEP_OUTS)),
             read("library", self.library),
-            read("camera", self._camera).measured,
+            read("camera", self._camera).measured or self._default_camera,
             damage,
         )

@@ -80,6 +80,10 @@ class CameraCalibration(Closed):
         return CameraModel(np.array(self.matrix), self.eye, self.size, lens)
 
 
+class ExactCalibration(CameraCalibration):
+    """The simulator's own camera, which cannot be bumped. It is never saved."""
+
+
 class SavedCamera(BaseModel):
     model_config = ConfigDict(defer_build=True)
 

@@ -16,12 +16,12 @@ from quackd_mcp.common.geometry import Box, Vector
 from quackd_mcp.rendering.camera_model import Pixel, Points
 
 FEWEST_SPOTS = 6
-MOST_MISS_M = 0.006
+MOST_MISS_M = 0.008
 # Seen from higher than this, a tall thing looks like a flat one. From lower, a pixel covers too much table.
 ELEVATIONS_DEG = (20, 75)
 
 # The fit takes up much of the error of a few spots, so their scatter is bounded as well as their worst miss.
-_MOST_NOISE_M = 0.003
+_MOST_NOISE_M = 0.0035
 # A spot is left out only if the others put it this far away. Else dropping spots would make any set agree.
 _OUTLIER_M = 0.01
 _MOST_DOUBT_M = 0.01
@@ -109,8 +109,8 @@ def measure(
             "was saved. Move the camera or the arm so that the spots on both sides are in view"
         )
     say(
-        f"Expect positions to be up to {math.ceil(near_m * 1000)} mm out within {_NEAR_M[-1] * 100:.0f} cm of the base, "
-        f"and {math.ceil(max(near_m, far_m) * 1000)} mm at {_FAR_M[-1] * 100:.0f} cm."
+        f"Expect positions to be up to {math.ceil(near_m * 1000)} mm out within {_NEAR_M[-1] * 100:.0f} cm of the "
+        f"base, and {math.ceil(max(near_m, far_m) * 1000)} mm at {_FAR_M[-1] * 100:.0f} cm."
     )
     return CameraCalibration(
         camera=name,

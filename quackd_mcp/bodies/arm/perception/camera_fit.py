@@ -62,7 +62,7 @@ def fit_camera(points: Points, pixels: Points, size: tuple[int, int]) -> CameraF
     if camera.eye[2] <= points[:, 2].max():
         return None
     misses_m = np.hypot(*offsets(unknowns).reshape(-1, 2).T)
-    return CameraFit(camera, misses_m, noise_m, unknowns, np.linalg.pinv(slopes.T @ slopes))
+    return CameraFit(camera, misses_m, noise_m, unknowns, np.asarray(np.linalg.pinv(slopes.T @ slopes), float))
 
 
 def _intrinsics(size: tuple[int, int], lens: Points) -> Points:

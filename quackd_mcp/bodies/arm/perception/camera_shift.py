@@ -14,7 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL.Image import Image
 
-from quackd_mcp.bodies.arm.control.saved_camera import CALIBRATE, CameraCalibration, Reference, decoded, encoded
+from quackd_mcp.bodies.arm.control.saved_camera import (
+    CALIBRATE,
+    CameraCalibration,
+    ExactCalibration,
+    Reference,
+    decoded,
+    encoded,
+)
 from quackd_mcp.bodies.arm.perception.landmarks import PATCH, Landmarks, Relief, choose, relief, scale_of
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.geometry import Box
@@ -45,7 +52,7 @@ def checked_camera(
     """The camera that took `image`, and what could not be checked about it. Refuses if it has moved. It blocks."""
     camera = saved.for_frames_of(name, image.size)
     if saved.reference is None:
-        return camera, NO_REFERENCE
+        return camera, None if isinstance(saved, ExactCalibration) else NO_REFERENCE
     shift_m = _shift_m(camera, saved.reference.table_m, _landmarks_of(saved.reference, image.size), relief(image), arm)
     if shift_m is None:
         return camera, TOO_PLAIN

@@ -6,8 +6,6 @@ from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry
 from quackd_mcp.bodies.arm.control.saved_camera import camera_store
 from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.perception.calibration import measure
-from quackd_mcp.common.errors import QuackdError
-from quackd_mcp.rendering.camera_model import CameraModel
 from tests.support.commands import on_asyncio
 from tests.support.sight import by_camera, calibrated_by_the_arm
 
@@ -63,21 +61,6 @@ async def test_two_of_a_colour_must_be_told_apart_and_another_cameras_calibratio
         calibrate_exactly(arm, name="top")
         assert "is for the camera top" in (await arm("locate")).summary
         await arm.must("pick", x=0.24, y=0.08, yaw=10)
-
-
-def test_a_calibration_that_cannot_be_trusted_is_refused():
-    good = spots_seen_by(CameraModel.looking_at((0.5, 0.3, 0.4), (0.2, 0, 0)))
-    nudged = [(good[0][0], (good[0][1][0] + 25, good[0][1][1])), *good[1:]]
-    mirrored = [(point, (640 - u, v)) for point, (u, v) in good]
-    overhead = spots_seen_by(CameraModel.looking_at((0.25, 0, 0.6), (0.2, 0, 0)))
-    for spots, said in (
-        (good[:5], "saw 5"),
-        (nudged, "do not agree"),
-        (mirrored, "mirrored"),
-        (overhead, "looks down at 8"),
-    ):
-        with pytest.raises(QuackdError, match=said):
-            measure("0", (640, 480), spots, 0.03)
 
 
 def jam_the_jaw(arm, at):

@@ -10,11 +10,13 @@ from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from quackd_mcp.bodies.arm.backends.sim.mjcf import CAMERA
+from quackd_mcp.bodies.arm.backends.sim.mjcf import CAMERA, CAMERA_AHEAD, CAMERA_EYE, CAMERA_FOV_DEG
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.control.arm import Arm
+from quackd_mcp.bodies.arm.control.saved_camera import ExactCalibration
 from quackd_mcp.bodies.arm.control.servos import ServoFault
 from quackd_mcp.bodies.camera import Camera, Shot, painted
+from quackd_mcp.common.geometry import shifted
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,6 +30,13 @@ SIZE = (640, 480)
 _GL = ("egl", "osmesa", "glfw", "glx", "cgl", "wgl")
 
 
+def exact_calibration() -> ExactCalibration:
+    from quackd_mcp.rendering.camera_model import CameraModel
+
+    view = CameraModel.looking_at(CAMERA_EYE, shifted(CAMERA_EYE, CAMERA_AHEAD), CAMERA_FOV_DEG, SIZE)
+    return ExactCalibration(camera=CAMERA, size=SIZE, matrix=view.matrix.tolist(), eye=view.eye, cube_m=0.03, miss_m=0)
+
+
 class SimCamera(Camera):
     name = CAMERA
 
@@ -39,15 +48,7 @@ class SimCamera(Camera):
 
     @cached_property
     def view(self) -> "CameraModel":
-        """There once the simulator has loaded."""
-        import mujoco
-        import numpy as np
-
-        from quackd_mcp.rendering.camera_model import CameraModel
-
-        camera, ahead = self._servos.physics.model.camera(CAMERA), np.empty(3)
-        mujoco.mju_rotVecQuat(ahead, np.array([0.0, 0, -1]), camera.quat)
-        return CameraModel.looking_at(tuple(camera.pos), tuple(camera.pos + ahead), camera.fovy[0], SIZE)
+        return exact_calibration().for_frames_of(CAMERA, SIZE)
 
     async def shot(self) -> Shot:
         await self._arm.read()

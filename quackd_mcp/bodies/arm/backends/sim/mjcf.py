@@ -9,7 +9,7 @@ from quackd_mcp.bodies.arm.planning.targets import shell
 from quackd_mcp.common.geometry import Box, Frame, Z
 
 STEP_S = 0.002
-CAMERA = "front"
+CAMERA, CAMERA_EYE, CAMERA_AHEAD, CAMERA_FOV_DEG = "front", (0.6, 0.0, 0.5), (-0.69, 0.0, -0.72), 50
 # Without rolling friction a ball or a pen would never stop.
 _ROLLING = 'condim="6" friction="0.6 0.005 0.0003"'
 
@@ -48,7 +48,8 @@ def world_xml(model: ArmModel, things: Sequence[SimObject]) -> str:
       <default><default class="object"><geom solref="0.01 1" condim="4" friction="0.6"/></default></default>
       <worldbody>
         <light directional="true" pos="0 0 2" dir="-0.3 0.2 -1" castshadow="false"/>
-        <camera name="{CAMERA}" pos="0.6 0 0.5" xyaxes="0 1 0 -0.72 0 0.69" fovy="50"/>
+        <camera name="{CAMERA}" pos="{_numbers(CAMERA_EYE)}" fovy="{CAMERA_FOV_DEG}"
+          xyaxes="0 1 0 {CAMERA_AHEAD[2]} 0 {-CAMERA_AHEAD[0]}"/>
         <geom name="table" class="object" type="plane" size="1 1 0.1" rgba="0.62 0.6 0.57 1"/>
         {"".join(map(_thing, things))}
       </worldbody>

@@ -23,7 +23,7 @@ Spot = tuple[float, float]
 
 CUBE_M, _SMALLEST_M = 0.03, 0.02
 # The edge of the arm's reach, where a person can set a cube down squarely and the arm cannot.
-_FAR_SPOTS_CM = ((10, -28), (30, -24), (38, 0), (30, 24), (10, 28))
+FAR_SPOTS_CM = ((10, -28), (30, -24), (38, 0), (30, 24), (10, 28))
 
 
 def calibrate_camera(
@@ -62,7 +62,7 @@ def calibrate_camera(
             say(f"Clear the table. Put the {label} cube at {told(first)}, square to the arm.")
             if not agrees("The arm will move for about two minutes. Start?"):
                 raise QuackdError("nothing was moved")
-        found = calibrate(run, label, _by_ruler(model, label) if ruler else carried(run, model, cube), cube, flat)
+        found = calibrate(run, label, _by_ruler(model, label) if ruler else carried(run, cube), cube, flat)
     say(f"Saved. The camera is at {in_metres(found.eye)}, and the worst spot is {found.miss_m * 1000:.1f} mm out.")
 
 
@@ -88,9 +88,9 @@ def calibrate(
     return found
 
 
-def carried(run: OperatorSession, model: ArmModel, cube_m: float = CUBE_M) -> Iterator[Spot]:
+def carried(run: OperatorSession, cube_m: float = CUBE_M) -> Iterator[Spot]:
     """Gripping centres the cube between the jaws only, so the first grip is across the later ones."""
-    spots = _in_metres(model.calibration_spots_cm)
+    spots = _in_metres(arm_model((run.must("camera-frame").data or {})["model"]).calibration_spots_cm)
     at = {"x": spots[0][0], "y": spots[0][1], "size": cube_m}
     run.must("camera-lift", {**at, "roll": 90})
     run.must("camera-put", {**at, "roll": 0})
@@ -113,7 +113,7 @@ def _in_metres(spots_cm: Sequence[tuple[int, int]]) -> list[Spot]:
 
 def _by_ruler(model: ArmModel, label: str) -> Iterator[Spot]:
     near = _in_metres(model.calibration_spots_cm)
-    for spot in [*near, *(far := _in_metres(_FAR_SPOTS_CM))]:
+    for spot in [*near, *(far := _in_metres(FAR_SPOTS_CM))]:
         if spot == far[0]:
             say("The rest measure the lens. If one is off the table, leave the marker where it is and press Enter.")
         say(f"Put the middle of '{label}' at {told(spot)}, take your hand away, and press Enter.")
