@@ -12,7 +12,7 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 
 from quackd_mcp.common.errors import QuackdError
-from quackd_mcp.common.folders import home
+from quackd_mcp.common.folders import home, homes
 from quackd_mcp.common.robot_names import shown_name
 
 SERVERS_FOLDER = "servers"
@@ -69,8 +69,9 @@ class RunningServer:
                 raise ConnectionRefusedError
             content = response.read()
         except ConnectionRefusedError:
-            with suppress(OSError):
-                (home() / SERVERS_FOLDER / f"{self.id}.json").unlink()
+            for each in homes():
+                with suppress(OSError):
+                    (each / SERVERS_FOLDER / f"{self.id}.json").unlink()
             raise Gone(f"{self} is no longer running") from None
         except (OSError, HTTPException) as error:
             raise QuackdError(f"{self} did not answer: {error}") from None
@@ -84,7 +85,7 @@ class RunningServer:
 def listed_servers() -> list[RunningServer]:
     """Every server that is listed in the home. One that was killed raises `Gone` when it is called."""
     servers = []
-    for path in sorted((home() / SERVERS_FOLDER).glob("*.json")):
+    for path in sorted(path for each in homes() for path in (each / SERVERS_FOLDER).glob("*.json")):
         try:
             listing = json.loads(path.read_bytes())
             servers.append(RunningServer(**{name: listing[name] for name in RunningServer.__annotations__}))
