@@ -70,11 +70,7 @@ class CallHandler:
             await self._ctx.session.report_progress(fraction, 1.0, message)
 
         call_id, stops = meta_text(self._ctx, wire.CALL_ID), self._request.stops if self._request else None
-        server, client = self._executor.server, self._client
-        # An observer's program must not take the place of the one that moves the robot.
-        observer = client.read_only or server.other_controller(client)
-        with server.program.during_call(client, None if observer else dict(self._ctx.meta or {}).get(wire.PROGRAM)):
-            return await self._executor.call(client, self._params.name, self._arguments, call_id, report, stops)
+        return await self._executor.call(self._client, self._params.name, self._arguments, call_id, report, stops)
 
     async def _ask_now(self, question: Question) -> bool:
         """Ask in mid-call, and say whether there is an answer, from there or from the console."""

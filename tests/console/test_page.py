@@ -8,7 +8,6 @@ import anyio
 from playwright.async_api import expect
 
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
-from quackd_mcp.contract import wire
 from quackd_mcp.executor.latch_store import LATCHES
 from tests.support.arm import flags
 from tests.support.commands import call, clear_to_move, quackd, stdio_client
@@ -62,10 +61,7 @@ async def stop_ends_a_move_that_the_drawing_follows(client, page):
     await expect(drawing).to_be_visible()
     await expect(page.locator("#camera figcaption")).to_have_text("Camera of lerobot:mujoco")
     before = await drawing.evaluate(PICTURE)
-    async with moving(
-        client, meta={wire.PROGRAM: {"code": f"state()\nmove_joints()  # {MARKUP}", "line": 2}}
-    ) as results:
-        await expect(page.locator("#program .running [aria-current]")).to_have_text(f"move_joints()  # {MARKUP}")
+    async with moving(client) as results:
         await expect(page.locator("#headline")).to_have_text("Moving")
         await expect(page.locator("#control")).to_contain_text(re.compile(r"\(stdio\).*test: A test\..*1 of \d+ steps"))
         await expect(page.locator("tr", has_text="shoulder_pan").locator("td").first).to_have_text(
@@ -74,13 +70,11 @@ async def stop_ends_a_move_that_the_drawing_follows(client, page):
         await page.locator("#stop").click()
     assert results[0]["gate"] == "stopped"
     await expect(page.locator("#notice")).to_contain_text("still")
-    await expect(page.locator("#program-line")).to_have_text("last at line 2")
     await expect(page.locator("table").first).to_contain_text("heat (°C)")
     with anyio.fail_after(20):
         while await drawing.evaluate(PICTURE) == before:  # noqa: ASYNC110
             await anyio.sleep(0.1)
     assert (await call(client, "gripper"))["gate"] == "halted"
-    await expect(page.locator("#program")).to_be_hidden()
     await page.get_by_role("button", name="Resume").click()
     await expect(page.locator("#headline")).to_have_text("Ready")
 

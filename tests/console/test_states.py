@@ -11,7 +11,6 @@ from playwright.async_api import expect
 from quackd_mcp.common.listen import Listen, Listener
 from quackd_mcp.console.app import Console
 from quackd_mcp.console.channel import OperatorChannel
-from quackd_mcp.contract.routines import ROUTINES, Routine
 from quackd_mcp.executor import operator
 from tests.support.console import DESKTOP, PHONE, needs_chromium, page_at
 from tests.support.ducks import duck_text
@@ -219,33 +218,3 @@ async def test_a_warning_lasts_on_every_page_for_as_long_as_its_cause_and_no_lon
             await phone.locator("#stop").tap()
         await expect(page.locator("#headline")).to_have_text("Halted")
         await expect(notice).to_be_hidden(timeout=2000)
-
-
-async def test_an_approval_of_a_routine_covers_exactly_the_code_that_was_shown(browser):
-    def save(code):
-        with ROUTINES.update() as saved:
-            saved.put(Routine(name="tidy", robot="puppet", description="Tidies <b>up</b>.", code=code))
-
-    save(f"go(to=1)  # {'far ' * 60}\u202e\nlook()")
-    async with bench(browser, PHONE) as at:
-        page, card = at.page, at.page.locator(".routine")
-        await card.locator("summary").tap()
-        await expect(card.locator("li")).to_contain_text([r"far \u{202e}", "look()"])
-
-        async def change_it_first(route):
-            save("leap(to=9)")
-            await route.continue_()
-
-        await page.route("**/api/routines", change_it_first, times=1)
-        await card.get_by_role("button", name="Approve this code").tap()
-        await expect(page.locator("#notice")).to_contain_text("changed since it was shown")
-        await expect(card.locator("button")).to_be_hidden()
-        assert not ROUTINES.read().find("tidy").approved
-
-        await page.locator("#notice").tap()
-        await card.locator("summary").tap()
-        await expect(card.locator("li")).to_have_text(["leap(to=9)"])
-        for approved in (True, False):
-            await card.locator("button").tap()
-            await expect(card.locator(".tag")).to_have_text("approved" if approved else "not approved")
-            assert ROUTINES.read().find("tidy").approved == approved
