@@ -1,4 +1,4 @@
-"""Installs MCP's own npm tools into this Python environment, and runs the tests that use them.
+"""Installs MCP's own npm tools and Claude Code into this Python environment, and runs the tests that use them.
 
 python -m tests.interop     needs Node 22 or later; further arguments go to pytest
 """

@@ -1,4 +1,4 @@
-"""MCP's own npm tools, in the folder that INTEROP_TOOLS names. `python -m tests.interop` installs them."""
+"""The npm tools, in the folder that INTEROP_TOOLS names. `python -m tests.interop` installs them."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ import pytest
 TOOLS = os.environ.get("INTEROP_TOOLS")
 needs_tools = pytest.mark.skipif(not TOOLS, reason="run `python -m tests.interop`, or set INTEROP_TOOLS")
 
+CLAUDE_CODE = "node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs"
 CONFORMANCE = "node_modules/@modelcontextprotocol/conformance/dist/index.js"
 INSPECTOR = "node_modules/@modelcontextprotocol/inspector/clients/launcher/build/index.js"
 MCPB = "node_modules/@anthropic-ai/mcpb/dist/cli/cli.js"

@@ -5,12 +5,16 @@ from contextlib import asynccontextmanager, nullcontext
 
 import anyio
 from mcp import Client, MCPError
+from mcp.client.extension import advertise
+from mcp.server.apps import APP_MIME_TYPE, EXTENSION_ID
 
 from pilot.client.robot import connect
 from pilot.relay.hold_back import READ_S, HoldBack
 from pilot.relay.host_calls import HostCalls, elicit
 from pilot.relay.server import Relay
 from tests.support.runs import InMemory
+
+SHOWS_APPS = {"extensions": [advertise(EXTENSION_ID, {"mimeTypes": [APP_MIME_TYPE]})]}
 
 
 def plan(*steps):
