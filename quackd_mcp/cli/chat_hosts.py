@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-from quackd_mcp.cli import jsonc
+from quackd_mcp.common import jsonc
 from quackd_mcp.common.errors import QuackdError, UsageError, near_miss
 from quackd_mcp.common.files import read_text, replace_text
 

@@ -12,8 +12,8 @@ from mcp import Client, StdioServerParameters
 from pilot.cli.decision import StepperOptions
 from pilot.cli.install import install
 from pilot.cli.target import ServerOptions
-from quackd_mcp.cli import jsonc
 from quackd_mcp.cli.chat_hosts import find_host
+from quackd_mcp.common import jsonc
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import RobotOptions
 from tests.support.commands import call, on_asyncio, quackd

@@ -53,7 +53,7 @@ def on_the_wire(message):
 
 @asynccontextmanager
 async def chat_with(robot, width=720):
-    bundled = node("--bundle", "--format=iife", input=Path(__file__).with_name("app_host.mjs").read_text())
+    bundled = node("-e", BUNDLE, input=HOST_SCRIPT)
     assert bundled.returncode == 0, bundled.stderr
     words = [*QUACKD[1:], "relay", f"--robot={robot}", f"--env-file={os.devnull}"]
     relay = StdioServerParameters(command=QUACKD[0], args=words, env=dict(os.environ))
