@@ -2,20 +2,22 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from math import isfinite
 from typing import TypeVar
 
 from anyio import CancelScope, move_on_after, to_thread
 
 from quackd_mcp.bodies.arm.control import motions
-from quackd_mcp.bodies.arm.control.controller import STOPPED, ControlJob, Controller, Snapshot
+from quackd_mcp.bodies.arm.control.blending import BLEND_DEG
+from quackd_mcp.bodies.arm.control.controller import PERIOD_S, STOPPED, ControlJob, Controller, Snapshot
+from quackd_mcp.bodies.arm.control.drive import Drive
 from quackd_mcp.bodies.arm.control.joint_mapping import JointMapping
-from quackd_mcp.bodies.arm.control.motions import JointTarget
+from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage
 from quackd_mcp.bodies.arm.control.operator_data import OperatorData, OperatorFiles
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos
-from quackd_mcp.bodies.arm.control.trajectory import length, shortest_s
+from quackd_mcp.bodies.arm.control.trajectory import Section, Trajectory
 from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, GRIPPER, JOINTS, Pose, Ranges, clamp_pose
 from quackd_mcp.bodies.seam import Refused, Setup
 from quackd_mcp.common.errors import UsageError
@@ -29,6 +31,9 @@ FRESH_S = 0.1
 LOWEST_SPEED = 1.0
 # How long to wait for a reading. The first may have to load the simulator.
 _READ_TIMEOUT_S, _FIRST_READ_TIMEOUT_S = 1, 30
+_ON_TIME_S = 0.005
+# The longest gap between two calls that the second makes up for.
+_BEAT_GAP_S = 0.15
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Arm:
         self._interlock = setup.interlock
         self.gripper = self._controller.gripper
         self._halts = 0
+        self._due_s: float | None = None
         self.overheated = False
         """Whether heat alone cut the last motion short."""
         self.motions = 0
@@ -99,11 +105,16 @@ class Arm:
         require_safe_for_servos(path, now, self.mapping.travel)
         return path
 
-    def planned_s(self, poses: Sequence[Pose], duration_s: float | None) -> float:
-        """How long `follow` allows for going through these poses, without the time to settle."""
-        if duration_s is None:
-            return shortest_s(length(poses), self.speed / 2)
-        return max(duration_s, shortest_s(length(poses), self.speed))
+    def trajectory(self, start: Pose, stages: Sequence[Stage], blend_deg: float = BLEND_DEG) -> Trajectory:
+        """The goals for going through `stages`. For a long path this is too slow for the event loop."""
+        sections = []
+        for stage in stages:
+            poses = motions.filled(start, stage.targets)
+            speed = self.speed * (stage.share if stage.duration_s is None else 1)
+            early_s = _early_s(stage) if stage is stages[-1] else 0
+            sections.append(Section(poses, speed, (stage.duration_s or 0) - early_s))
+            start = poses[-1]
+        return Trajectory(sections, blend_deg)
 
     async def follow(
         self,
@@ -113,32 +124,49 @@ class Arm:
         *,
         parking: bool = False,
     ) -> MotionResult:
-        """Go through `targets` in straight legs without stopping, and read back the arrival.
+        """Go through `targets` as one stage. No duration means half the top speed, and 0 the top speed."""
+        return await self.follow_stages([Stage(targets, duration_s)], progress, parking=parking)
 
-        No duration means half the top speed, and 0 the top speed. `parking` ignores heat and the model's limits.
+    async def follow_stages(
+        self,
+        stages: Sequence[Stage],
+        progress: Progress | None = None,
+        *,
+        blend_deg: float = BLEND_DEG,
+        parking: bool = False,
+    ) -> MotionResult:
+        """Go through every stage's targets without stopping, and read back the arrival.
+
+        Corners are cut by up to `blend_deg`, or by less if that would collide. `parking` ignores heat and the model's
+        limits.
         """
         halts, now = self._halts, await self.read()
-        poses = motions.filled(now.setpoint, targets)
+        targets = [target for stage in stages for target in stage.targets]
         if not parking:
             require_safe_for_servos(targets, now, self.mapping.travel)
-        elif refusal := _out_of_range(poses, self.mapping.limits) or now.health.refusal(
+        elif refusal := _out_of_range(motions.filled(now.setpoint, targets), self.mapping.limits) or now.health.refusal(
             now.telemetry, ALL_JOINTS, parking=True
         ):
             raise Refused(refusal)
-        if targets:
-            await self._check(poses)
-        planned_s = self.planned_s(poses, duration_s)
+        trajectory = await self._clear_trajectory(now.setpoint, stages, blend_deg)
+        asked_s = sum(stage.duration_s or 0 for stage in stages)
+        timed = all(stage.duration_s for stage in stages)
+        stretched = timed and trajectory.duration_s > asked_s + _ON_TIME_S
+        planned_s = trajectory.duration_s if stretched or not timed else asked_s
         # A rest pose lies at the servos' limits, where there is no room to trim out sag.
         loaded, within = (
             (ALL_JOINTS, self.model.tuning.max_trim)
             if parking
             else (_loaded_joints(targets, now), self.model.tuning.arrival_tolerance)
         )
-        job = ControlJob(partial(motions.follow, targets=targets, duration_s=planned_s, within=within), loaded=loaded)
-        job.stop, job.parking = halts != self._halts, parking
-        started_s, stretched = self.now_s, bool(duration_s and planned_s > duration_s)
+
+        def plan(drive: Drive) -> motions.Steps:
+            self._due_s = _due_s(drive.clock_s, asked_s, self._due_s) if timed and not stretched else None
+            return motions.follow(drive, trajectory, motions.named(targets), within, self._due_s)
+
+        job = ControlJob(plan, loaded=loaded, parking=parking, stop=halts != self._halts)
         failure = await self._run(job, progress)
-        return MotionResult(failure, self.snapshot or now, planned_s, stretched, self.now_s - started_s)
+        return MotionResult(failure, self.snapshot or now, planned_s, stretched, job.took_s)
 
     async def grip(self, to: float, progress: Progress | None = None) -> MotionResult:
         """Move the gripper, 0 being shut. Stopping at contact is a success: see `after.holding`."""
@@ -187,6 +215,18 @@ class Arm:
         with CancelScope(shield=True):
             await to_thread.run_sync(self._controller.close)
 
+    async def _clear_trajectory(self, start: Pose, stages: Sequence[Stage], blend_deg: float) -> Trajectory:
+        """The one with the widest blends that pass the path check. With none, the arm stops at each sharp corner."""
+        legs = sum(len(stage.targets) for stage in stages)
+        for blend in (blend_deg, blend_deg / 4) if legs > 1 else ():
+            trajectory = await to_thread.run_sync(self.trajectory, start, stages, blend, abandon_on_cancel=True)
+            with suppress(Refused):
+                await self._check([*trajectory.poses, trajectory.poses[-1]])
+                return trajectory
+        if legs:
+            await self._check(motions.filled(start, [target for stage in stages for target in stage.targets]))
+        return await to_thread.run_sync(self.trajectory, start, stages, 0, abandon_on_cancel=True)
+
     async def _check(self, poses: Sequence[Pose]) -> None:
         async with self.files.pinned():
             self.files.require_fit_to_move()
@@ -203,6 +243,18 @@ class Arm:
             self.overheated = job.overheated if job.powered else self.overheated
             if not job.ended.done():
                 self._controller.halt(job)
+
+
+def _early_s(stage: Stage) -> float:
+    """How long before the end of a stage its goals end. A very short stage still gives most of its time to moving."""
+    return min(motions.TRAILING_S, (stage.duration_s or 0) / 2)
+
+
+def _due_s(now_s: float, duration_s: float, last_due_s: float | None) -> float:
+    """A timed motion that follows another at once counts from when that was due, so that the gaps do not add up."""
+    if last_due_s is not None and -PERIOD_S <= now_s - last_due_s <= min(_BEAT_GAP_S, duration_s / 4):
+        return last_due_s + duration_s
+    return now_s + duration_s
 
 
 async def _awaited(future: Future[T], meanwhile: Callable[[], None] | None = None) -> T:

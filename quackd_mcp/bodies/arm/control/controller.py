@@ -64,6 +64,7 @@ class ControlJob:
     """Set if heat, and nothing else, ended it."""
     stop: bool = False
     progress: float = 0
+    took_s: float = 0
     steps: Steps | None = None
     ended: Future[str | None] = field(default_factory=Future)
     """Why it fell short, or None."""
@@ -146,6 +147,8 @@ class Controller:
     def _tick(self, job: ControlJob | None, elapsed_s: float) -> None:
         self.now_s += elapsed_s
         asked_at = perf_counter()
+        if job and job.steps:
+            job.took_s += elapsed_s
         try:
             # After a late tick the goals fall behind the clock rather than jump.
             drive = self._read(min(elapsed_s, 2 * PERIOD_S if job else IDLE_S))
@@ -170,7 +173,7 @@ class Controller:
             self._drive = Drive(tuning, limits, self._speed, first, GraspDetector(self.gripper))
             self._enabled = False
         else:
-            self._drive.observe(self._servos.read(self.now_s), dt_s)
+            self._drive.observe(self._servos.read(self.now_s), dt_s, self.now_s)
         return self._drive
 
     def _advance(self, job: ControlJob, drive: Drive, health: Health) -> tuple[bool, str | None]:

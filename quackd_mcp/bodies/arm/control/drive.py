@@ -6,6 +6,7 @@ plus a trim. A motion starts from the setpoint, not from the reading: otherwise 
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import copysign
 
 from quackd_mcp.bodies.arm.control.grip import GraspDetector
 from quackd_mcp.bodies.arm.control.servos import Telemetry
@@ -42,6 +43,8 @@ class Drive:
         self.tuning = tuning
         self.limits, self.speed, self.telemetry, self.grip = limits, speed, telemetry, grip
         self.now_s = self.dt_s = 0.0
+        self.clock_s = 0.0
+        """The controller's time. Unlike `now_s`, it does not skip what a late tick lost."""
         self.setpoint = list(telemetry.position)
         self.trim = [0.0] * len(JOINTS)
         self.moving: set[int] = set()
@@ -59,8 +62,8 @@ class Drive:
             self._take_over(joint)
         grip.observe(telemetry.position[GRIPPER], self.setpoint[GRIPPER], self.now_s)
 
-    def observe(self, telemetry: Telemetry, dt_s: float) -> None:
-        self.telemetry, self.dt_s = telemetry, dt_s
+    def observe(self, telemetry: Telemetry, dt_s: float, clock_s: float) -> None:
+        self.telemetry, self.dt_s, self.clock_s = telemetry, dt_s, clock_s
         self.now_s += dt_s
         for joint, position in enumerate(telemetry.position):
             if abs(position - self._marks[joint].position) >= self.tuning.noise:
@@ -99,11 +102,10 @@ class Drive:
             min(self.tuning.creep_speed, self.speed) if joint in self.outside else self.speed for joint in ALL_JOINTS
         )
 
-    @property
-    def pace(self) -> float:
-        """The share of full speed at which goals may advance."""
-        worst = max((abs(self.lag(joint)) for joint in self.moving), default=0)
-        return clamp((self.tuning.max_lag - worst) / (self.tuning.max_lag - self.tuning.slowing_lag), 0, 1)
+    def excess(self, pose: Pose) -> float:
+        """How many times too far `pose` is for one tick's step. Up to 1, it may be sent."""
+        steps = ((joint, pose[joint] - self.setpoint[joint]) for joint in self.moving)
+        return max((abs(step) / self._room(joint, step) for joint, step in steps), default=0)
 
     def lag(self, joint: int) -> float:
         return self.setpoint[joint] - self.telemetry.position[joint]
@@ -130,9 +132,11 @@ class Drive:
     def steer(self, pose: Pose) -> None:
         """Send the moving joints to `pose`, unless one has stalled. A closing gripper stops at contact instead."""
         if GRIPPER in self.moving:
-            if pose[GRIPPER] > self.setpoint[GRIPPER]:
+            if pose[GRIPPER] > self.setpoint[GRIPPER] + 1e-9:
                 self.grip.let_go()
-            elif self.grip.held or (self.lag(GRIPPER) < 0 and self._stalled(GRIPPER, CONTACT_S)):
+            elif (self.grip.held and pose[GRIPPER] < self.setpoint[GRIPPER]) or (
+                self.lag(GRIPPER) < 0 and self._stalled(GRIPPER, CONTACT_S)
+            ):
                 self.squeeze()
         if blocked := [joint for joint in sorted(self.moving) if self._stalled(joint, STALL_S)]:
             raise self.stall(blocked)
@@ -163,6 +167,16 @@ class Drive:
         for joint in blocked:
             self._stop_pushing(joint)
         self.moving, self.creeping = set(), False
+
+    def _room(self, joint: int, step: float) -> float:
+        """How far a setpoint may advance now. Its lead is what the joint would still turn if no more goals came."""
+        tuning, lag = self.tuning, copysign(1, step) * self.lag(joint)
+        # Lag that the joint had at rest, beyond friction, is not motion to come.
+        standing = copysign(1, step) * copysign(max(0, abs(self._slack[joint]) - tuning.friction), self._slack[joint])
+        # A joint that has not kept up may be stuck or loaded, so it is pushed a little harder, slowly.
+        pushing = tuning.pushing_speed * self.dt_s if self.unmoved_s(joint) >= STILL_S else 0
+        room = max(tuning.max_lead - lag + standing, pushing)
+        return max(min(room, tuning.max_lag - lag, self.speed * self.dt_s), 1e-9)
 
     def _still(self, joint: int) -> bool:
         unmoved_s, astray = self.unmoved_s(joint), abs(self.lag(joint) - self._slack[joint])

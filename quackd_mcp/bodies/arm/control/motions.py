@@ -1,9 +1,12 @@
 """Motions: generators that the controller advances once a tick. Each yields progress or raises `MotionAborted`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
+from quackd_mcp.bodies.arm.control.blending import part_way
 from quackd_mcp.bodies.arm.control.drive import STALL_S, Drive, MotionAborted
-from quackd_mcp.bodies.arm.control.trajectory import Trajectory
+from quackd_mcp.bodies.arm.control.trajectory import Trajectory, furthest
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
 
 Steps = Iterator[float]
@@ -13,6 +16,22 @@ JointTarget = Sequence[float | None]
 # The longest wait for joints to settle, and the least time that a joint is given to answer a new goal.
 SETTLE_S = 1.5
 RESPONSE_S = 0.15
+# The goals of a motion that keeps time end this early, so that the servos, which trail them, arrive when it is due.
+TRAILING_S = 0.15
+# How much faster than planned a late motion may be played, and how quickly its rate may rise, each second.
+_MOST_RATE, _RATE_GAIN = 1.25, 4.0
+_AHEAD_S = 0.02
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Targets that are passed at one pace. The arm does not stop between one stage and the next."""
+
+    targets: Sequence[JointTarget]
+    duration_s: float | None = None
+    """Stretched if it is too short for the top speed, so 0 means the top speed."""
+    share: float = 0.5
+    """Of the top speed, when there is no duration."""
 
 
 def filled(start: Pose, targets: Sequence[JointTarget]) -> list[Pose]:
@@ -28,23 +47,56 @@ def named(targets: Sequence[JointTarget]) -> set[int]:
     return {joint for target in targets for joint, value in enumerate(target) if value is not None}
 
 
-def follow(drive: Drive, targets: Sequence[JointTarget], duration_s: float, within: float) -> Steps:
+def follow(drive: Drive, trajectory: Trajectory, joints: set[int], within: float, due_s: float | None) -> Steps:
+    """`due_s` is when, on the controller's clock, a motion that keeps time must have been read back."""
     yield from _creep_in(drive)
-    drive.begin(named(targets))
-    poses = filled(tuple(drive.setpoint), targets)
-    trajectory = Trajectory(poses, duration_s, drive.speed)
+    drive.begin(joints)
     if with_jaw := GRIPPER in drive.moving:
-        drive.grip.target = min(pose[GRIPPER] for pose in poses[1:])
-    time_s = 0.0
-    while time_s < trajectory.duration_s and drive.moving:
-        time_s += drive.dt_s * drive.pace
-        drive.steer(trajectory.at(time_s))
-        yield min(1, time_s / trajectory.duration_s)
-    yield from _arrive(drive, within)
+        drive.grip.target = min(pose[GRIPPER] for pose in trajectory.poses[1:] or trajectory.poses)
+    yield from _play(drive, trajectory, due_s)
+    yield from _arrive(drive, within, due_s)
     drive.moving = set()
     yield from _feel_grip(drive)
     if with_jaw:
         drive.grip.learn_empty()
+
+
+def _play(drive: Drive, trajectory: Trajectory, due_s: float | None) -> Steps:
+    """Send the goals: more slowly while a servo trails, and a little faster afterwards if there is time to make up."""
+    if furthest(tuple(drive.setpoint), trajectory.poses[0]) > drive.tuning.max_lag:
+        raise MotionAborted("the arm was moved after this motion was planned; call again")
+    # A limp arm can shift a little between the planning and the start.
+    shift = [setpoint - planned for setpoint, planned in zip(drive.setpoint, trajectory.poses[0], strict=True)]
+    time_s, rate, last_step = 0.0, 1.0, 0.0
+
+    def pose_at(time_s: float) -> Pose:
+        left = max(0.0, 1 - time_s / trajectory.duration_s) if trajectory.duration_s else 0
+        return tuple(value + by * left for value, by in zip(trajectory.at(time_s), shift, strict=True))
+
+    # A jaw that has stopped on something is left out from then on, until the path opens it again.
+    jaw = [each[GRIPPER] for each in trajectory.poses]
+    opens = GRIPPER in drive.moving and any(after > before for before, after in pairwise(jaw))
+    pose = pose_at(0)
+    while time_s < trajectory.duration_s and (drive.moving or opens):
+        if opens and pose_at(time_s + _AHEAD_S)[GRIPPER] > max(pose[GRIPPER], drive.setpoint[GRIPPER]):
+            drive.moving.add(GRIPPER)
+        wanted = 1.0
+        if due_s is not None:
+            left_s = max(due_s - TRAILING_S - drive.clock_s + drive.dt_s, drive.dt_s, 1e-3)
+            wanted = clamp((trajectory.duration_s - time_s) / left_s, 1, min(trajectory.headroom, _MOST_RATE))
+        step = furthest(pose, pose_at(time_s + _AHEAD_S))
+        # Speeding up while the trajectory slows down would make its stop abrupt.
+        if step >= last_step - 1e-9 or rate < 0.5:
+            rate += _RATE_GAIN * drive.dt_s
+        rate, last_step = min(rate, wanted), step
+        for _ in range(2):
+            if (excess := drive.excess(pose_at(time_s + rate * drive.dt_s))) > 1:
+                rate /= excess
+        time_s += rate * drive.dt_s
+        drive.steer(pose := pose_at(time_s))
+        yield min(1, time_s / trajectory.duration_s)
+    if not time_s:
+        drive.steer(pose)
 
 
 def chase(drive: Drive, target: JointTarget, seconds: float) -> Steps:
@@ -58,9 +110,7 @@ def chase(drive: Drive, target: JointTarget, seconds: float) -> Steps:
         drive.grip.target = end[GRIPPER]
     while drive.now_s < until_s:
         # All joints keep to the straight line, which is what was checked for collisions.
-        furthest = max(abs(to - setpoint) for setpoint, to in zip(drive.setpoint, end, strict=True))
-        part = min(1, drive.speed * drive.pace * drive.dt_s / furthest) if furthest else 1
-        drive.steer(tuple(setpoint + (to - setpoint) * part for setpoint, to in zip(drive.setpoint, end, strict=True)))
+        drive.steer(part_way(tuple(drive.setpoint), end, 1 / max(1, drive.excess(end))))
         yield 0
 
 
@@ -93,10 +143,15 @@ def _creep_in(drive: Drive) -> Steps:
     drive.outside, drive.creeping = set(), False
 
 
-def _settle(drive: Drive) -> Steps:
+def _settle(drive: Drive, due_s: float | None = None) -> Steps:
+    """Wait until the joints are still or, for a motion that keeps time, until it is due and they are there."""
+    while due_s is not None and drive.clock_s + drive.dt_s / 2 < due_s:
+        yield 1
     until_s, started_s = drive.now_s + SETTLE_S, drive.now_s
     while drive.now_s < until_s:
         there = all(abs(drive.lag(joint)) <= drive.tuning.backlash for joint in drive.moving)
+        if there and due_s is not None:
+            return
         if drive.still(drive.moving) and (there or drive.now_s - started_s >= RESPONSE_S):
             return
         yield 1
@@ -109,8 +164,8 @@ def _feel_grip(drive: Drive) -> Steps:
         yield 1
 
 
-def _arrive(drive: Drive, within: float) -> Steps:
-    yield from _settle(drive)
+def _arrive(drive: Drive, within: float, due_s: float | None) -> Steps:
+    yield from _settle(drive, due_s)
     # A thin thing stops a full shut nearer to its goal than any other joint is asked to arrive.
     kept_open = drive.setpoint[GRIPPER] <= drive.tuning.noise and not drive.grip.shut
     if GRIPPER in drive.moving and (kept_open or -drive.lag(GRIPPER) > drive.tuning.arrival_tolerance):

@@ -10,9 +10,15 @@ class Tuning:
     top_speed: float = 90.0
     # For a joint that was found past its limits.
     creep_speed: float = 10.0
-    # Goals slow down once a joint trails by the first figure and wait at the second, so a stop has little to undo.
-    slowing_lag: float = 2.0
+    # Goals keep within this of a turning joint, so that a killed server leaves under 5 degrees of motion.
+    max_lead: float = 4.6
+    # The speed at which a 7.4 V servo trails by that much. It is used only to estimate how long a motion will take.
+    sustained_speed: float = 55.0
+    # If a joint does not turn, its goal goes on at this speed until it is `max_lag` ahead.
+    pushing_speed: float = 30.0
     max_lag: float = 8.0
+    # Dry friction can leave a joint this far from where it was sent.
+    friction: float = 0.5
     # Gravity sag that a stop leaves in the goal. Without it the arm drops a little at every stop.
     max_sag: float = 2.5
     # The most that is added to a goal to cancel sag. A stretched arm sags about 4.3 degrees at the shoulder.

@@ -111,7 +111,10 @@ class Playback:
         first = self._first_step(name, targets, now)
         self._scene.check(targets[first:], now)
         legs = enumerate(pairwise(motions.filled(now.setpoint, targets[first:])), first)
-        return _Remaining(first, [self._arm.planned_s(leg, self._duration_s(name, index)) for index, leg in legs])
+        return _Remaining(first, [self._planned_s(*leg, self._duration_s(name, index)) for index, leg in legs])
+
+    def _planned_s(self, start: Pose, end: Pose, duration_s: float | None) -> float:
+        return max(duration_s or 0, self._arm.trajectory(start, [motions.Stage([end], duration_s)]).duration_s)
 
     def _first_step(self, name: str, targets: Sequence[JointTarget], now: Snapshot) -> int:
         """Where the motion paused, unless it has been replaced, or a call or a hand has moved the arm since."""
