@@ -233,7 +233,7 @@ async def test_every_motion_passes_the_path_check_and_a_halt_during_it_wins():
 async def test_a_state_that_cannot_be_refreshed_says_that_it_is_stale(monkeypatch):
     async with rigged(MockServos(SO101)) as rig:
         await rig.read()
-        monkeypatch.setattr("quackd_mcp.bodies.arm.control.arm._PATIENCE_S", 0.05)
+        monkeypatch.setattr("quackd_mcp.bodies.arm.control.arm._READ_TIMEOUT_S", 0.05)
         thaw, read = Event(), rig.arm.servos.read
         rig.arm.servos.read = lambda now_s: thaw.wait() and read(now_s)
         await anyio.sleep(0.11)

@@ -45,7 +45,7 @@ def survey(bus: Bus, calibration: Calibration | None, *known: str) -> Outcome:
     differences = calibration.differences(replies.memories) if calibration else []
     problems.append(diagnosis.mismatch(differences))
     if len(rows) == len(ids) and (differences or not calibration):
-        notes += [f"these servos match the calibration '{name}'" for name in _matching(replies.memories)]
+        notes += [f"these servos match the calibration '{name}'" for name in matching_calibrations(replies.memories)]
     found = [problem for problem in problems if problem]
     summary = "the arm is not fit to move" if found else "all six servos answer and match the calibration"
     return Outcome(not found, summary, {"servos": rows, "problems": found, "notes": notes})
@@ -62,7 +62,7 @@ def _row(joint: int, memory: bytes, calibration: Calibration | None) -> dict[str
     }
 
 
-def _matching(memories: dict[int, bytes]) -> list[str]:
+def matching_calibrations(memories: dict[int, bytes]) -> list[str]:
     names = []
     for name, path in files.saved().items():
         with suppress(UsageError):
