@@ -10,12 +10,14 @@ from mcp import Client, StdioServerParameters
 from playwright.async_api import expect
 
 from tests.interop.tools import needs_tools, node
-from tests.support.commands import QUACKD, call, clear_to_move, on_asyncio
+from tests.support.commands import QUACKD, call, clear_to_move
+from tests.support import console
 from tests.support.console import needs_chromium, page_at
 from tests.support.relay import SHOWS_APPS
 from tests.support.watching import channel, moving
 
-pytestmark = [needs_tools, needs_chromium, on_asyncio]
+pytestmark = [needs_tools, needs_chromium]
+anyio_backend, browser = console.anyio_backend, console.browser
 
 HOST_SCRIPT = Path(__file__).with_name("app_host.mjs").read_text()
 BUNDLE = """
@@ -52,14 +54,14 @@ def on_the_wire(message):
 
 
 @asynccontextmanager
-async def chat_with(robot, width=720):
+async def chat_with(browser, robot):
     bundled = node("-e", BUNDLE, input=HOST_SCRIPT)
     assert bundled.returncode == 0, bundled.stderr
     words = [*QUACKD[1:], "relay", f"--robot={robot}", f"--env-file={os.devnull}"]
     relay = StdioServerParameters(command=QUACKD[0], args=words, env=dict(os.environ))
     async with (
         Client(relay, mode="legacy", **SHOWS_APPS) as client,
-        page_at("about:blank", viewport={"width": width, "height": 700}) as page,
+        page_at(browser, "about:blank", {"viewport": {"width": 720, "height": 700}}) as page,
     ):
         chat = Chat(client, page, [on_the_wire(tool) for tool in (await client.list_tools()).tools])
         await page.expose_function("callServer", chat.call_server)
@@ -67,8 +69,8 @@ async def chat_with(robot, width=720):
         yield chat
 
 
-async def test_the_view_follows_a_move_and_its_button_halts_until_the_operator_resumes():
-    async with chat_with("lerobot:mujoco") as chat:
+async def test_the_view_follows_a_move_and_its_button_halts_until_the_operator_resumes(browser):
+    async with chat_with(browser, "lerobot:mujoco") as chat:
         assert not [name for name in await chat.page.evaluate("modelsTools", chat.tools) if name.startswith("view_")]
         await clear_to_move(chat.client)
         view = await chat.open_view()
@@ -84,7 +86,7 @@ async def test_the_view_follows_a_move_and_its_button_halts_until_the_operator_r
             await view.get_by_role("button", name="STOP").click()
         assert results[0]["gate"] == "stopped" and "Stop button" in results[0]["summary"]
         await expect(headline).to_have_text("Halted")
-        await expect(view.locator("#stopped")).to_contain_text("Stopped.")
+        await expect(view.locator("#stopped")).to_contain_text("Stopped: the arm is still")
         await clear_to_move(chat.client)
         assert (await call(chat.client, "gripper"))["gate"] == "halted"
         channel().post("/resume")
@@ -93,12 +95,12 @@ async def test_the_view_follows_a_move_and_its_button_halts_until_the_operator_r
     assert set(chat.made) == {"view_watch", "view_halt"}
 
 
-async def test_older_views_fold_away_and_a_host_that_holds_calls_back_is_not_hidden():
-    async with chat_with("lerobot:mock") as chat:
+async def test_older_views_fold_away_and_a_host_that_holds_calls_back_is_not_hidden(browser):
+    async with chat_with(browser, "lerobot:mock") as chat:
         older, newer = await chat.open_view(), await chat.open_view()
-        await expect(older.locator("#headline")).to_have_text("Shown in a newer message")
+        await expect(older.locator("#headline")).to_have_text("Earlier view")
         await older.get_by_role("button", name="Show here").click()
-        await expect(newer.locator("#headline")).to_have_text("Shown in a newer message")
+        await expect(newer.locator("#headline")).to_have_text("Earlier view")
         await expect(older.locator("#headline")).to_have_text("Ready")
         async with chat.queue:
             await newer.get_by_role("button", name="STOP").click()

@@ -102,9 +102,10 @@ async function follow(figure) {
       try {
         const args = { camera, shown: figure.dataset.digest ?? "", opened_ms: view.openedMs };
         const seen = await call("view_watch", args, () => lost("no reply has come yet."));
-        if (seen.superseded) {
+        if (seen.newest_ms) {
+          view.newestMs = seen.newest_ms;
           view.folded ||= args.opened_ms === view.openedMs;
-          if (view.folded) announce("folded", "Shown in a newer message");
+          if (view.folded) announce("folded", "Earlier view");
           continue;
         }
         if (!camera && !view.folded) showState(seen);
@@ -122,13 +123,13 @@ $("stop").addEventListener("click", async () => {
   const say = (text) => ($("stopped").textContent = text);
   say("Stopping…");
   try {
-    say(`Stopped. ${(await call("view_halt", {}, () => say(`THE STOP IS NOT CONFIRMED YET. ${CUT_POWER}`))).text}`);
+    say(`Stopped: ${(await call("view_halt", {}, () => say(`THE STOP IS NOT CONFIRMED YET. ${CUT_POWER}`))).text}`);
   } catch (error) {
     say(`THE STOP WAS NOT CONFIRMED: ${error.message}\n${CUT_POWER}`);
   }
 });
 
-$("show").addEventListener("click", () => Object.assign(view, { openedMs: Date.now(), folded: false }));
+$("show").addEventListener("click", () => Object.assign(view, { openedMs: view.newestMs + 1, folded: false }));
 
 const { hostContext } = await request("ui/initialize", {
   protocolVersion: "2026-01-26",

@@ -44,7 +44,7 @@ class ChatView:
             return _result(args.why, ok=False)
         newest = self._newest_ms[client.token] = max(args.opened_ms, self._newest_ms.get(client.token, 0))
         if args.opened_ms < newest:
-            return _result("A newer view is open.", superseded=True)
+            return _result("A newer view is open.", newest_ms=newest)
         server = self._server
         # Scrolling through an old chat opens its pages, and that must not open a real robot's port.
         in_use = server.in_use or not server.body.hardware
