@@ -10,8 +10,8 @@ from mcp import Client, StdioServerParameters
 from playwright.async_api import expect
 
 from tests.interop.tools import needs_tools, node
-from tests.support.commands import QUACKD, call, clear_to_move
 from tests.support import console
+from tests.support.commands import QUACKD, call, clear_to_move
 from tests.support.console import needs_chromium, page_at
 from tests.support.relay import SHOWS_APPS
 from tests.support.watching import channel, moving
