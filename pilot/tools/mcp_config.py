@@ -14,10 +14,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pilot.common.environment import from_folder, setting
 from pilot.common.secrets import is_secret
 from pilot.tools.unknown_keys import check_keys
+from quackd_mcp.common import jsonc
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text
 from quackd_mcp.common.redact import redact_url
 from quackd_mcp.common.schema import Closed, Invalid, dotted, problems, refuse_conflicting_keys
+from quackd_mcp.common.yamlfile import unfenced
 
 MAX_SERVERS = 64
 _MAX_BYTES = 4 * 1024 * 1024
@@ -135,12 +137,13 @@ def read_config(path: Path | None) -> McpConfig:
     if path is None:
         return McpConfig()
     try:
-        given = json.loads(read_text(path.expanduser(), _MAX_BYTES), object_pairs_hook=refuse_conflicting_keys)
+        text = jsonc.plain(unfenced(read_text(path.expanduser(), _MAX_BYTES)))
+        given = json.loads(text, object_pairs_hook=refuse_conflicting_keys)
         known = [each.alias or name for name, each in McpServerConfig.model_fields.items()]
         check_keys(given, [*known, "disabled", "enabled"])
         file = _File.model_validate(_enabled(given))
     except json.JSONDecodeError as error:
-        hint = "JSON takes straight double quotes, and no comment or trailing comma"
+        hint = "JSON takes straight double quotes, and a comma between entries"
         raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}; {hint}") from None
     except ValidationError as error:
         # A value may be a key, so none is shown.

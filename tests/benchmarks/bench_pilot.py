@@ -1,19 +1,17 @@
 """The pilot's own costs, on the mock arm, with a scripted HTTP model and decider that answer at once.
 
 A turn's cost is the processor time of the pilot's process, all threads, averaged over a hundred steps early and late in
-a 1,000-step run. It holds the MCP client, the records and, on a model's turn, pydantic-ai and the vendor's library.
+a 1,000-step run. It holds the MCP client, the records and, on a model's turn, the OpenAI library's HTTP client.
 
 A decider that never answers is timed over a 20-move run whose model sends one call a reply and takes 0.5 s, against the
-same run with no decider. Start-up is from spawning `quackd pilot` to its first request to the model.
+same run with no decider.
 """
 
 import json
 import os
 import subprocess
-import time
 from itertools import cycle, pairwise
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -85,18 +83,6 @@ def silent_decider():
     return Row("what a decider that always times out adds to 20 moves", cost_s, "s", at_most=3.5)
 
 
-def start_up_s(command):
-    asked, times = [], []
-    for _ in range(3):
-        with TemporaryDirectory() as folder, ChatServer(lambda _: asked.append(time.monotonic()) or [SUCCESS]) as llm:
-            began, asked[:] = time.monotonic(), []
-            run(command, folder, llm)
-        times.append(asked[0] - began)
-    return median(times)
-
-
 def measure(peer):
     yield from per_turn()
     yield silent_decider()
-    beside = ("peer", start_up_s([str(peer)])) if peer else ()
-    yield Row("pilot's start to its first model request", start_up_s(QUACKD), "s", *beside)

@@ -19,10 +19,17 @@ def test_variables_are_expanded_and_the_files_rules_are_read(tmp_path, monkeypat
     assert read.deny == ["web__x"]
 
 
+def test_comments_trailing_commas_and_a_markdown_fence_change_nothing(tmp_path):
+    text = '```jsonc\n{ // mine\n"mcpServers": {"web": {"url": "https://lab.example/*a*/"}, /* "b": {} */},\n}\n```\n'
+    assert {name: each.url for name, each in config(tmp_path, text).servers.items()} == {
+        "web": "https://lab.example/*a*/"
+    }
+
+
 @pytest.mark.parametrize(
     ("given", "why"),
     [
-        ('{\n"mcpServers": {},\n}', r"mcp.json:\d: not valid JSON"),
+        ('{\n"mcpServers": {}\n"theme": 1}', r"mcp.json:\d: not valid JSON"),
         ("[]", "mapping"),
         ("{}", "mcpServers: required"),
         ("[" * 100_000, "nested too deeply"),
