@@ -45,6 +45,13 @@ def resolve(robot: str, options: RobotOptions) -> Setup:
     return Setup(robot, robot, options)
 
 
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        raise UsageError(f"'{name}' cannot be a name: use up to 64 lower-case letters, digits, hyphens and underscores")
+    if is_kind(name):
+        raise UsageError(f"'{name}' is a kind of robot, so it cannot be a name too")
+
+
 @app.command
 def add(name: str, spec: str | None = None, /, *, robot: str | None = None, options: RobotFlags = NO_OPTIONS) -> None:
     """Save a spec and its options under a name. Nothing is opened.
@@ -56,10 +63,7 @@ def add(name: str, spec: str | None = None, /, *, robot: str | None = None, opti
         spec: A body and its backend, such as lerobot:real.
         robot: The spec, as other commands take it.
     """
-    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
-        raise UsageError(f"'{name}' cannot be a name: use up to 64 lower-case letters, digits, hyphens and underscores")
-    if is_kind(name):
-        raise UsageError(f"'{name}' is a kind of robot, so it cannot be a name too")
+    check_name(name)
     if bool(spec) == bool(robot) or ":" not in (spec := spec or robot or ""):
         raise UsageError(f"give one spec with its backend, such as `quackd robot add {name} lerobot:mujoco`")
     saved = SavedRobot(spec=spec, options=anchored(options))

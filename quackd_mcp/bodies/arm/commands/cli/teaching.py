@@ -1,7 +1,7 @@
 """`quackd arm pose`, `motion`, `keep-out` and `align`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -217,10 +217,21 @@ def align(
     Args:
         backwards: A joint that was built to turn the opposite way from the maker's.
     """
+    align_by_hand(robot, options, backwards)
+
+
+def align_by_hand(
+    robot: str | None,
+    options: RobotOptions,
+    backwards: tuple[Joint, ...] = (),
+    before_pose: Callable[[int], None] = lambda number: None,
+) -> None:
+    """`before_pose` is given each pose's number, from 0, so that a rehearsal can put its virtual arm there."""
     with _limp(robot, options) as run:
-        ahead = _posed(run, _AHEAD)
+        before_pose(0)
+        ahead, touches = _posed(run, _AHEAD), []
         say("Now rest the tip of the fixed finger on the table at each spot. The distances need not be exact.")
-        touches = [
-            _posed(run, f"{number} of {len(_TOUCHES)}: the hand {how}") for number, how in enumerate(_TOUCHES, 1)
-        ]
+        for number, how in enumerate(_TOUCHES, 1):
+            before_pose(number)
+            touches.append(_posed(run, f"{number} of {len(_TOUCHES)}: the hand {how}"))
         say(run.must("align", {"ahead": ahead, "touches": touches, "reversed": list(backwards)}).summary)
