@@ -137,16 +137,16 @@ class DeskRenderer:
         self._model.vis.headlight.ambient, self._model.vis.headlight.diffuse = rng.uniform(0.3, 0.42) * warmth, 0.2
         self._model.vis.headlight.specular = 0
 
-    def frame(self, angles, things):
-        """`things` are (shape, box, look), where a look is a colour or one of `PATTERNS`."""
+    def frame(self, angles, things, looks):
+        """`looks` has, by each thing's name, a colour or one of `PATTERNS`."""
         self._data.qpos[:] = angles
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_comPos(self._model, self._data)
         mujoco.mj_camlight(self._model, self._data)
         self._renderer.update_scene(self._data, 0)
-        for shape, box, look in things:
-            for part in _parts(shape, box):
-                self._add(*part, look)
+        for thing in things:
+            for part in _parts(thing):
+                self._add(*part, looks[thing.name])
         bent = cv2.remap(self._renderer.render(), self._lens, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         exposed = cv2.GaussianBlur(bent, (0, 0), 0.7) * self._vignette
         exposed += _NOISE * self._rng.standard_normal(exposed.shape, np.float32)
@@ -170,8 +170,12 @@ class DeskRenderer:
             geom.matid = self._model.material(look).id
 
 
-def _parts(shape, box):
-    centre, axes, half = np.array(box.centre), np.array(box.frame[1:]).T, box.half
+def _parts(thing):
+    shape, (frame, half) = thing.shape, thing.box
+    if shape != "box":
+        frame, radius, length = thing.cylinder
+        half = radius, radius, length
+    centre, axes = np.array(frame.origin), np.array(frame[1:]).T
     if shape != "cup":
         yield _GEOM.mjGEOM_CYLINDER if shape == "cylinder" else _GEOM.mjGEOM_BOX, half, centre, axes
         return

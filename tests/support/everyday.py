@@ -9,19 +9,19 @@ import numpy as np
 
 from quackd_mcp.bodies.arm.backends.sim.scene import SimObject
 from quackd_mcp.bodies.arm.models.catalogue import SO101
-from quackd_mcp.common.geometry import Box, Y, turned, upright
+from quackd_mcp.common.geometry import Box, upright
 from tests.support.desk_camera import PATTERNS, SIZE
 
-# The shape, whether it lies on its side, the least and most millimetres of each side, and grams.
+# The shape, the least and most millimetres of each side, and grams.
 KINDS = {
-    "eraser": ("box", False, (35, 17, 10), (55, 24, 14), 18),
-    "die": ("box", False, (18, 18, 18), (30, 30, 30), 12),
-    "matchbox": ("box", False, (50, 33, 14), (55, 38, 17), 10),
-    "battery": ("cylinder", True, (14, 14, 50), (18, 18, 65), 25),
-    "spool": ("cylinder", False, (24, 24, 25), (34, 34, 45), 15),
-    "glue stick": ("cylinder", False, (19, 19, 55), (25, 25, 75), 20),
-    "pen": ("cylinder", True, (11, 11, 120), (17, 17, 145), 14),
-    "cup": ("cup", False, (75, 75, 50), (90, 90, 90), 250),
+    "eraser": ("box", (35, 17, 10), (55, 24, 14), 18),
+    "die": ("box", (18, 18, 18), (30, 30, 30), 12),
+    "matchbox": ("box", (50, 33, 14), (55, 38, 17), 10),
+    "battery": ("cylinder", (50, 14, 14), (65, 18, 18), 25),
+    "spool": ("cylinder", (24, 24, 25), (34, 34, 45), 15),
+    "glue stick": ("cylinder", (19, 19, 55), (25, 25, 75), 20),
+    "pen": ("cylinder", (120, 11, 11), (145, 17, 17), 14),
+    "cup": ("cup", (75, 75, 50), (90, 90, 90), 250),
 }
 _WHITE, _BLACK = (0.95, 0.95, 0.93), (0.06, 0.06, 0.07)
 _REACH_M, _BEARING_DEG, _GAP_M = (0.14, 0.28), 55, 0.03
@@ -46,11 +46,10 @@ def _place(rng):
 
 
 def _thing(rng, kind):
-    shape, lying, least, most, grams = KINDS[kind]
+    shape, least, most, grams = KINDS[kind]
     share = rng.random()
     half = tuple((low + share * (high - low)) / 2000 for low, high in zip(least, most, strict=True))
-    frame = upright((*_place(rng), half[0 if lying else 2]), rng.uniform(-math.pi, math.pi))
-    frame = frame.then(turned((0, 0, 0), Y, math.pi / 2)) if lying else frame
+    frame = upright((*_place(rng), half[2]), rng.uniform(-math.pi, math.pi))
     return SimObject(kind, shape, "white", Box(frame, half), grams / 1000)
 
 

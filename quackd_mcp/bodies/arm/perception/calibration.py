@@ -12,7 +12,7 @@ from quackd_mcp.bodies.arm.perception import markers
 from quackd_mcp.bodies.arm.perception.camera_fit import CameraFit, fit_camera
 from quackd_mcp.bodies.arm.perception.camera_shift import can_be_checked, moved_between, reference_from
 from quackd_mcp.common.errors import QuackdError
-from quackd_mcp.common.geometry import Box, Vector
+from quackd_mcp.common.geometry import Box, Vector, shifted
 from quackd_mcp.rendering.camera_model import Pixel, Points
 
 FEWEST_SPOTS = 6
@@ -25,14 +25,12 @@ _MOST_NOISE_M = 0.0035
 # A spot is left out only if the others put it this far away. Else dropping spots would make any set agree.
 _OUTLIER_M = 0.01
 _MOST_DOUBT_M = 0.01
+# A scatter like this is not that of a careless hand.
+_UNRELATED_M = 0.03
 # Where the expected error is reported: on the table, within 60 degrees of straight ahead, at each distance.
 _BEARINGS, _NEAR_M, _FAR_M = np.radians(np.arange(-60, 61, 15)), (0.15, 0.2, 0.25), (0.3, 0.35, 0.4)
 
 Say = Callable[[str], None]
-
-
-class _Disagreement(QuackdError):
-    """No camera sees the spots as they were seen."""
 
 
 @dataclass(frozen=True)
@@ -47,43 +45,47 @@ def from_photos(
 ) -> CameraCalibration:
     frames = [photo.image for photo in photos]
     if len(frames) < FEWEST_SPOTS:
-        raise QuackdError(
-            f"the arm reached {len(frames)} of the spots, and {FEWEST_SPOTS} are needed; nothing was saved"
+        raise _not_saved(
+            f"the arm reached {len(frames)} of the spots, and {FEWEST_SPOTS} are needed", "Clear the table"
         )
     if len({frame.size for frame in frames}) > 1:
-        raise QuackdError("the camera's frames changed size during the calibration, so nothing was saved")
+        raise _not_saved("the camera's frames changed size", "Give its width and height in --camera-url")
     size, background = frames[0].size, markers.median(frames)
-    seen = [markers.candidates(label, frame, background) for frame in frames]
-    found = markers.followed(np.array([photo.spot for photo in photos]), seen)
-    if len(found) < FEWEST_SPOTS:
-        still = len(found) < 2 and all(markers.candidates(label, frame) for frame in frames)
-        cause = (
-            f"What matches '{label}' never moved: check --marker, and that the camera's picture is live"
-            if still
-            else "Check --marker and the light, and that the camera sees the table 10 to 30 cm in front of the arm"
-        )
-        raise QuackdError(
-            f"the camera saw {len(found)} of the spots, and {FEWEST_SPOTS} are needed, so nothing was saved. {cause}"
-        )
-    spots, bumped = (
-        [(photos[index].spot, pixel) for index, pixel in found.items()],
-        "the camera moved during the calibration, so nothing was saved. Fix it firmly, and start again",
-    )
-    try:
-        measured = measure(name, size, spots, cube_m, say)
-    except _Disagreement:
-        rough = fit_camera(*_arrays(spots), size)
-        if rough and moved_between(frames[0], frames[-1], rough.camera, table_m, [*photos[0].arm, *photos[-1].arm]):
-            raise QuackdError(bumped) from None
-        raise
+    sightings = _sightings(label, photos, background)
+    if rough := fit_camera(*_arrays([(photo.spot, pixel) for photo, pixel in sightings]), size):
+        if moved_between(frames[0], frames[-1], rough.camera, table_m, [*photos[0].arm, *photos[-1].arm]):
+            raise _not_saved("the camera moved during the calibration, or the light went", "Fix it firmly")
+        # The middle of a cube that the arm half hides is seen several millimetres out.
+        whole = [(photo, pixel) for photo, pixel in sightings if not _hidden(photo, rough.camera.eye, cube_m)]
+        sightings = whole if len(whole) > FEWEST_SPOTS + 1 else sightings
+    measured = measure(name, size, [(photo.spot, pixel) for photo, pixel in sightings], cube_m, say)
     camera = measured.for_frames_of(name, size)
-    if moved_between(frames[0], frames[-1], camera, table_m, [*photos[0].arm, *photos[-1].arm]):
-        raise QuackdError(bumped)
-    # The median shows the arm only where it was in most frames.
     reference = reference_from(background, frames, camera, table_m, [photo.arm for photo in photos])
     if not can_be_checked(reference, size):
         say("The view is so plain that a bump to the camera may go unnoticed. Keep some fixed things in view.")
     return measured.model_copy(update={"reference": reference})
+
+
+def _not_saved(cause: str, cure: str) -> QuackdError:
+    return QuackdError(f"{cause}, so nothing was saved. {cure}")
+
+
+def _sightings(label: str, photos: Sequence[Photo], background: Image) -> list[tuple[Photo, Pixel]]:
+    seen = [markers.candidates(label, photo.image, background) for photo in photos]
+    found = markers.followed(np.array([photo.spot for photo in photos]), seen)
+    if len(found) >= FEWEST_SPOTS:
+        return [(photos[index], pixel) for index, pixel in found.items()]
+    still = len(found) < 2 and all(markers.candidates(label, photo.image) for photo in photos)
+    raise _not_saved(
+        f"the camera saw {len(found)} of the spots, and {FEWEST_SPOTS} are needed",
+        f"What matches '{label}' never moved: check --marker, and that the camera's picture is live"
+        if still
+        else "Check --marker and the light, and that the camera sees the table 10 to 30 cm in front of the arm",
+    )
+
+
+def _hidden(photo: Photo, eye: Vector, cube_m: float) -> bool:
+    return any(box.padded((cube_m / 2,) * 3).crossed_by(eye, shifted(photo.spot, eye, -1)) for box in photo.arm)
 
 
 def measure(
@@ -98,15 +100,15 @@ def measure(
     x, y, z = camera.eye - points.mean(axis=0)
     elevation = math.degrees(math.atan2(z, math.hypot(x, y)))
     if not ELEVATIONS_DEG[0] <= elevation <= ELEVATIONS_DEG[1]:
-        raise QuackdError(
-            f"the camera looks down at {elevation:.0f} degrees, where heights and distances cannot both be seen, so "
-            f"nothing was saved. Mount it to look down at {ELEVATIONS_DEG[0]} to {ELEVATIONS_DEG[1]}"
+        raise _not_saved(
+            f"the camera looks down at {elevation:.0f} degrees, where heights and distances cannot both be seen",
+            f"Mount it to look down at {ELEVATIONS_DEG[0]} to {ELEVATIONS_DEG[1]}",
         )
     near_m, far_m = (_doubt_m(fit, reaches, points[0, 2]) for reaches in (_NEAR_M, _FAR_M))
     if near_m > _MOST_DOUBT_M:
-        raise QuackdError(
-            f"the {len(spots)} spots that were seen leave positions up to {near_m * 1000:.0f} mm in doubt, so nothing "
-            "was saved. Move the camera or the arm so that the spots on both sides are in view"
+        raise _not_saved(
+            f"the {len(spots)} spots that were seen leave positions up to {near_m * 1000:.0f} mm in doubt",
+            "Move the camera so that the spots on both sides are in view",
         )
     say(
         f"Expect positions to be up to {math.ceil(near_m * 1000)} mm out within {_NEAR_M[-1] * 100:.0f} cm of the "
@@ -153,19 +155,16 @@ def _agreeing(points: Points, pixels: Points, size: tuple[int, int], say: Say) -
 
 def _why_not(points: Points, pixels: Points, size: tuple[int, int]) -> QuackdError:
     if _agrees(fit_camera(points * (1, -1, 1), pixels, size)):
-        return QuackdError(
-            "the spots appear mirrored, so nothing was saved. Turn off the camera's mirroring, "
-            "and measure y towards the arm's own left"
-        )
-    if (fit := fit_camera(points, pixels, size)) is None or fit.noise_m > _FAR_M[0] / 10:
-        return _Disagreement(
-            "what was seen is nothing like the spots, so nothing was saved. "
-            "Something else of the marker's colour may have moved in view, or the picture may lag behind"
-        )
-    return _Disagreement(
-        f"the spots do not agree, so nothing was saved: they are typically {fit.noise_m * 1000:.0f} mm out, and "
-        f"{told(points[fit.misses_m.argmax()].tolist())} is the worst. With --ruler, measure to the marker's middle. "
-        "If the arm carried it, run `quackd arm align` again, and check that the cube does not slip"
+        cure = "Turn off the camera's mirroring, and measure y towards the arm's own left"
+        return _not_saved("the spots appear mirrored", cure)
+    if (fit := fit_camera(points, pixels, size)) is None or fit.noise_m > _UNRELATED_M:
+        cure = "Something else of the marker's colour may have moved in view, or the picture may lag behind"
+        return _not_saved("what was seen is nothing like the spots", cure)
+    return _not_saved(
+        "the spots do not agree",
+        f"They are typically {fit.noise_m * 1000:.0f} mm out, and {told(points[fit.misses_m.argmax()].tolist())} is "
+        "the worst. With --ruler, measure to the marker's middle. If the arm carried it, run `quackd arm align` "
+        "again, and check that the cube does not slip",
     )
 
 

@@ -91,7 +91,7 @@ def _slopes(function: Callable[[Points], Points], at: Points) -> Points:
 
 def _least_squares(residuals: Callable[[Points], Points], guess: Points) -> Points:
     """Gauss-Newton, with each step halved until it helps."""
-    for _ in range(40):
+    for _ in range(20):
         left = residuals(guess)
         step = np.linalg.lstsq(_slopes(residuals, guess), -left)[0]
         step /= max(1, 2 * np.abs(step).max())

@@ -22,7 +22,9 @@ from quackd_mcp.common.geometry import in_metres
 Spot = tuple[float, float]
 
 CUBE_M, _SMALLEST_M = 0.03, 0.02
-# The edge of the arm's reach, where a person can set a cube down squarely and the arm cannot.
+# A lens shows only over a wide area. These follow the arm's own spots: as far out as it can set a cube down squarely,
+# or with a ruler, to the edge of its reach.
+_WIDE_SPOTS_CM = ((11, -24), (26, -17), (32, 0), (26, 17), (11, 24))
 FAR_SPOTS_CM = ((10, -28), (30, -24), (38, 0), (30, 24), (10, 28))
 
 
@@ -63,7 +65,10 @@ def calibrate_camera(
             if not agrees("The arm will move for about two minutes. Start?"):
                 raise QuackdError("nothing was moved")
         found = calibrate(run, label, _by_ruler(model, label) if ruler else carried(run, cube), cube, flat)
-    say(f"Saved. The camera is at {in_metres(found.eye)}, and the worst spot is {found.miss_m * 1000:.1f} mm out.")
+        say(f"Saved. The camera is at {in_metres(found.eye)}, and the worst spot is {found.miss_m * 1000:.1f} mm out.")
+        # With no server, nothing would watch the heat of an arm that was left holding.
+        if not ruler and not run.status["serves_clients"] and (parked := run("park")).ok:
+            say(parked.summary)
 
 
 def calibrate(
@@ -91,6 +96,7 @@ def calibrate(
 def carried(run: OperatorSession, cube_m: float = CUBE_M) -> Iterator[Spot]:
     """Gripping centres the cube between the jaws only, so the first grip is across the later ones."""
     spots = _in_metres(arm_model((run.must("camera-frame").data or {})["model"]).calibration_spots_cm)
+    spots += _in_metres(_WIDE_SPOTS_CM)
     at = {"x": spots[0][0], "y": spots[0][1], "size": cube_m}
     run.must("camera-lift", {**at, "roll": 90})
     run.must("camera-put", {**at, "roll": 0})
