@@ -46,6 +46,7 @@ class _Captions(Adviser):
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self._code: list[str] = []
 
     async def prepare(self, setup: ChatSetup, briefing: Briefing, events: Events) -> ChatSetup:
         events.subscribers.append(self._caption)
@@ -59,6 +60,19 @@ class _Captions(Adviser):
                 self._chosen(row, ToolCall(f"declare_{row.outcome}"), _READ_MS)
             case rows.VerbStartRow():
                 self._chosen(row, ToolCall(row.name, row.params), _CALL_MS)
+            case rows.ProgramRow():
+                what = f"the routine {row.routine}" if row.routine else "a program"
+                who: rows.Chooser = "stepper" if row.source == "decision" else "model"
+                self._recorder.show(
+                    Caption(who, f"{what} of {counted(len(row.code.splitlines()), 'line')}", _WHY[who]), _READ_MS
+                )
+                self._code = row.code.split("\n")
+            case rows.CheckRow():
+                by = "the task's verify" if row.by == "task" else f"line {row.line} of the program"
+                verdict = {True: "passed", False: "failed", None: "could not be told"}[row.passed]
+                self._recorder.show(
+                    Caption("check" if row.passed else "failed", row.claim, f"{by}: {verdict}"), _CALL_MS
+                )
             case rows.VerbEndRow(ok=False):
                 self._recorder.show(Caption("failed", f"{row.name}: {row.gate}", row.summary), _READ_MS)
             case rows.RunEndRow():
@@ -68,7 +82,8 @@ class _Captions(Adviser):
                 )
 
     def _chosen(self, row: rows.CallRow, call: ToolCall, hold_ms: int) -> None:
-        self._recorder.show(Caption(row.chooser, str(call), _WHY[row.chooser]), hold_ms)
+        why = f"line {row.line}: {self._code[row.line - 1].strip()}" if row.line else _WHY[row.chooser]
+        self._recorder.show(Caption(row.chooser, str(call), why), hold_ms)
 
 
 async def record_run(

@@ -50,11 +50,15 @@ class Robot:
         self._pending_requests: set[anyio.CancelScope] = set()
 
     async def send(
-        self, name: str, arguments: Mapping[str, Any], progress: ProgressFnT | None = None
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        progress: ProgressFnT | None = None,
+        meta: Mapping[str, Any] | None = None,
     ) -> types.CallToolResult:
         """Call a tool. If the reply is lost it is asked for again under the same id, so nothing runs twice."""
-        meta = self._meta({wire.CALL_ID: str(next(self._call_ids))})
-        return await self._request(lambda: self.client.call_tool(name, dict(arguments), None, progress, meta=meta))
+        sent = self._meta({wire.CALL_ID: str(next(self._call_ids)), **(meta or {})})
+        return await self._request(lambda: self.client.call_tool(name, dict(arguments), None, progress, meta=sent))
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Result:
         return result_of(await self.send(name, arguments))

@@ -3,12 +3,17 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from quackd_mcp.contract.results import Result
 
-Source = Literal["agent", "decision"]
-"""Who chose a call: the model, or the stepper."""
+Source = Literal["agent", "decision", "program", "operator"]
+"""Who chose a call: the model, the stepper, a running program, or the command line that started the run."""
+
+
+class ProgramLine(NamedTuple):
+    code: str
+    line: int
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class ToolCall:
     """The model's id for it, or one of the stepper's that starts with `decision-`."""
     garbled: bool = False
     """Whether the model wrote arguments that are no JSON object."""
+    program: ProgramLine | None = None
+    """Where a program made it."""
 
     def __str__(self) -> str:
         """Such as `gripper(open=true)`, or the bare name where there are no arguments."""

@@ -20,6 +20,7 @@ from pilot.deciders.agreement import lower_bound
 from pilot.deciders.interface import ESCALATE, Proposal
 from quackd_mcp.common.folders import home
 from quackd_mcp.common.store import Store
+from quackd_mcp.common.text import clip
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import State
 from quackd_mcp.contract.terms import Briefing
@@ -118,6 +119,20 @@ class _Observation:
     branch: bool = False
 
 
+class Asked(NamedTuple):
+    """A program's `choose`, and what its answer may depend on."""
+
+    question: str
+    options: Sequence[str]
+    state: State
+    last: FinishedCall | None
+
+
+class Prediction(NamedTuple):
+    proposal: Proposal
+    audit_due: bool
+
+
 class Learner:
     """Predicts and learns during one run. The tool `schemas` tell apart two arms of one kind."""
 
@@ -125,12 +140,14 @@ class Learner:
         # Each scope has its own table, so that nothing learned from a simulator or a script is used on hardware.
         scope = (briefing.digest, robot.robot, robot.hardware, robot.dry_run, scripted, schemas)
         self._store = Store(f"learned/{_digest(scope)[:12]}", LearnedTable)
+        self.task_digest = briefing.digest
         self._identity = {"task": briefing.name, "robot": robot.robot, "scripted": scripted}
         self._may_learn = not (scripted and robot.hardware)
         self._table = LearnedTable()
         self._calls: tuple[str, ...] = ("the start",)
         self._last_result = ""
         self._visits: Counter[str] = Counter()
+        self._answered: Counter[str] = Counter()
         self._examples: list[tuple[_Observation, str]] = []
         self._branch = ""
         self._left_known = True
@@ -167,6 +184,16 @@ class Learner:
         found = [] if call.name in TASK_TOOL_NAMES else [result.summary, result.data]
         self._last_result = json.dumps([result.gate, *found], sort_keys=True, ensure_ascii=False)
 
+    def predict_answer(self, asked: Asked) -> Prediction:
+        audit_due = (self._table.runs + self._answered.total()) % AUDIT_EVERY == 0
+        return Prediction(self._predict(self._observe_question(asked)[1]), audit_due)
+
+    def add_answer(self, asked: Asked, answer: str, *, by_model: bool) -> None:
+        context, observation = self._observe_question(asked)
+        self._answered[context] += 1
+        if by_model:
+            self._examples.append((observation, answer))
+
     def finish(self, succeeded: bool) -> None:
         """Store the run. A failed run adds no choice, but its disagreements still count against a stored one."""
         if not self._may_learn:
@@ -199,6 +226,15 @@ class Learner:
         context = _digest((words, held, self._branch) if held or self._branch else words)
         key = f"{context}-{self._visits[context]}"
         return context, _Observation(key, " > ".join(self._calls), numbers, state.reading)
+
+    def _observe_question(self, asked: Asked) -> tuple[str, _Observation]:
+        """The question must match to the letter, digits included. The readings around it may vary as a turn's do."""
+        state, last = asked.state, asked.last and [asked.last.call.name, asked.last.result.summary]
+        text = json.dumps([last, state.reading, state.holding], ensure_ascii=False)
+        held = (state.model_extra or {}).get("held")
+        context = _digest((asked.question, sorted(asked.options), _NUMBER.sub("#", text), held, state.warnings))
+        key = f"{context}-{self._answered[context]}"
+        return context, _Observation(key, f"choose: {clip(asked.question, 200)}", _numbers(text), state.reading)
 
     def _predict(self, observation: _Observation) -> Proposal:
         """After anything new, the rest of the run is the model's, however familiar it looks."""

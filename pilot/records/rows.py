@@ -17,6 +17,7 @@ class CallRecorder:
     def __init__(self, events: Events, call: ToolCall, step: int, planned: bool) -> None:
         self._events, self._call, self._began = events, call, events.now()
         self._common: dict[str, Any] = {"step": step, "source": call.source, "planned": planned}
+        self._common |= {"line": call.program.line} if call.program else {}
         self._names: dict[str, Any] = {"name": call.name, "canonical": canonical(call.name)}
         if call.name not in TASK_TOOL_NAMES:
             events.emit(VerbStartRow(**self._names, **self._common, id=call.id, params=call.arguments))

@@ -17,7 +17,7 @@ class Totals:
         self._start = start
         self._latencies: list[float] = []
         self._usage = Usage()
-        self._cost_usd = 0.0
+        self._cost_usd: float | None = 0.0
         self._advice: Counter[str] = Counter()
         self._turns: dict[rows.Chooser, int] = {"model": 0, "plan": 0, "stepper": 0}
 
@@ -26,11 +26,12 @@ class Totals:
             case rows.LlmRow():
                 self._latencies.append(row.latency_s)
                 self._usage += Usage(**row.usage)
-                self._cost_usd += row.cost_usd or 0
+                unpriced = row.cost_usd is None or self._cost_usd is None
+                self._cost_usd = None if unpriced else (self._cost_usd or 0) + (row.cost_usd or 0)
             case rows.AdviceRow():
                 self._advice.update({"asked": row.asked, "latency_s": row.latency_s, "cost_usd": row.cost_usd})
             case rows.VerbStartRow() | rows.AssessRow() | rows.MemoryRow() | rows.DeclareRow():
-                self._turns[row.chooser] += 1
+                self._turns[row.chooser] = self._turns.get(row.chooser, 0) + 1
 
     def end_row(self, **ending: Any) -> rows.RunEndRow:
         """The run's last row. `ending` holds the fields that no earlier row gives."""
@@ -45,7 +46,7 @@ class Totals:
             llm_latency_p90_s=self._latency_at(0.9),
             llm_latency_max_s=self._latency_at(1),
             usage=self._usage.row(),
-            cost_usd=self._cost_usd if self._start.price else None,
+            cost_usd=self._cost_usd,
             **({"advice": self._advice} if self._advice else dict[str, Any]()),
         )
 

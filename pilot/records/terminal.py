@@ -18,7 +18,12 @@ Lines = Iterator[tuple[str, str, str]]
 _GUTTER = 10
 _INDENT = " " * (_GUTTER + 1)
 _MAX_CHARS = 600
-_STYLES = {"model": "bold magenta", "plan": "bold blue", "stepper": "bold cyan"}
+_STYLES = {"model": "bold magenta", "plan": "bold blue", "program": "bold blue", "stepper": "bold cyan"}
+_CHECKED_BY = {
+    "task": "checked by the task's verify",
+    "program": "checked by the program",
+    "model": "on the model's word alone; a task's verify would check it",
+}
 
 
 class Terminal:
@@ -51,7 +56,9 @@ def _lines(row: rows.Row) -> Lines:
         case rows.RunStartRow():
             body = ("HARDWARE" if row.hardware else "simulated") + (", dry run" if row.dry_run else "")
             stepper = f", stepper {row.decision_llm['name']}" if row.decision_llm else ""
-            yield "run", f"{row.duck} on {row.robot} ({body}), model {row.provider}:{row.model}{stepper}", "bold"
+            model = "no model" if row.provider == "none" else f"model {row.provider}:{row.model}"
+            seed = "" if row.seed is None else f", seed {row.seed}"
+            yield "run", f"{row.duck} on {row.robot} ({body}{seed}), {model}{stepper}", "bold"
         case rows.NoteRow():
             yield "note", row.text, "yellow"
         case rows.ObservationRow():
@@ -60,6 +67,8 @@ def _lines(row: rows.Row) -> Lines:
             yield from _llm(row)
         case rows.CallRow():
             yield from _call(row)
+        case rows.ProgramRow() | rows.ProgramEndRow() | rows.CheckRow() | rows.ChooseRow() | rows.PrintRow():
+            yield from _program(row)
         case rows.PlanBrokenRow():
             yield "dropped", f"{row.why}. Not run: {'; '.join(row.dropped)}", "yellow"
         case rows.DecisionRow() if row.gate != "not_offered" and row.mode != "shadow":
@@ -78,13 +87,14 @@ def _llm(row: rows.LlmRow) -> Lines:
     tokens = f", {usage['input_tokens']}+{usage['output_tokens']} tok" if usage["input_tokens"] else ""
     cost = f" {dollars(row.cost_usd)}" if row.cost_usd else ""
     what = {0: "no call", 1: "one call"}.get(calls, f"a plan of {calls} calls")
+    what = "a program" if [call["name"] for call in row.tool_calls] == ["run_program"] else what
     yield "llm<", f"{what} ({row.latency_s:.2f} s{tokens}{cost})", "dim"
     if row.text.strip():
         yield "says", row.text.strip(), "dim"
 
 
 def _call(row: rows.CallRow) -> Lines:
-    who, style = row.chooser, _STYLES[row.chooser]
+    who, style = f"line {row.line}" if row.line else row.chooser, _STYLES[row.chooser]
     match row:
         case rows.VerbStartRow():
             yield who, str(ToolCall(row.name, row.params)), style
@@ -97,6 +107,28 @@ def _call(row: rows.CallRow) -> Lines:
     if isinstance(row, rows.ResultRow):
         took = f" ({row.elapsed_s:.1f} s)" if row.elapsed_s >= 0.1 else ""
         yield "ok" if row.ok else (row.gate or "cut")[:_GUTTER], row.summary + took, "green" if row.ok else "red"
+
+
+def _program(row: rows.Row) -> Lines:
+    match row:
+        case rows.ProgramRow():
+            by = {"decision": "the stepper", "operator": "the command line"}.get(row.source, "the model")
+            what = f"the routine {ToolCall(row.routine, row.arguments or {})}" if row.routine else "a program"
+            yield "program", f"{by} starts {what}", _STYLES["program"]
+            for number, line in enumerate(row.code.rstrip().split("\n"), 1):
+                yield f"{number} |", line, "dim"
+        case rows.CheckRow():
+            verdict = {True: "passed", False: "FAILED", None: "UNKNOWN"}[row.passed]
+            shown = f" ({'; '.join(row.readings)})" if row.readings and not row.passed else ""
+            gutter = "verify" if row.by == "task" else f"line {row.line}"
+            yield gutter, f"check {verdict}: {row.claim}{shown}", "green" if row.passed else "red"
+        case rows.ChooseRow():
+            yield f"line {row.line}", f"the {row.by} chose {row.answer}: {row.question}", _STYLES[row.by]
+        case rows.PrintRow():
+            yield "prints", row.text, ""
+        case rows.ProgramEndRow() if row.ending != "finished":
+            where = f" at line {row.line}" if row.line else ""
+            yield "program", f"paused{where}" if row.ending == "paused" else f"ended early{where}: {row.why}", "yellow"
 
 
 def _decision(row: rows.DecisionRow) -> Lines:
@@ -120,6 +152,8 @@ def _run_end(row: rows.RunEndRow) -> Lines:
     turns = ", ".join(f"{times} {who}" for who, times in row.turns.items() if times) or "none"
     counts = f"{counted(row.steps, 'step')}, {counted(row.llm_calls, 'model call')}, {row.wall_s:.1f} s"
     yield "", f"{counts}, {_cost(row)}; turns: {turns}", ""
+    if row.checked_by:
+        yield "", _CHECKED_BY[row.checked_by], ""
     yield "", f"records in {row.folder}", ""
 
 

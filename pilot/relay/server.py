@@ -14,10 +14,11 @@ from pilot.client.child import ChildTransport
 from pilot.client.robot import Robot, connect, result_of
 from pilot.client.transports import Transport
 from pilot.common.calls import FinishedCall, ToolCall
+from pilot.programs.tools import RUN_ROUTINE
 from pilot.records.events import Events
 from pilot.relay.hold_back import HoldBack
 from pilot.relay.host_calls import Context, HostCall, HostCalls, elicit
-from pilot.relay.tools import HAND_OVER, RUN_PLAN, HandOver, RelayTools, RunPlan
+from pilot.relay.tools import HAND_OVER, RelayTools
 from pilot.runtime import prompt, rules
 from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
@@ -36,7 +37,7 @@ from quackd_mcp.contract.verbs import canonical, unknown_tool
 
 Page = types.PaginatedRequestParams | None
 
-_PLAN_HINT = "To save time, put the calls that you can foresee in one run_plan."
+_PLAN_HINT = "To save time, do a whole task in one run_program, or the calls that you can foresee in one run_plan."
 _UNKNOWN_STATE = State(reading="The robot's state is not known.")
 
 
@@ -45,7 +46,7 @@ class Relay:
         self._robot, self._stepper, self._host_calls = robot, stepper, host_calls
         self._runner = TurnRunner(robot, _UNKNOWN_STATE, Events(_show_note), withheld=["start_task"])
         self._tools = RelayTools(self._runner, stepper)
-        self._own = {tool.name: tool for tool in ([RUN_PLAN, HAND_OVER] if stepper else [RUN_PLAN])}
+        self._own = self._tools.offered
         self._listed = {tool.name: tool for tool in robot.tools} | self._own
         self._hold_back = hold_back
         self._running_call: HostCall | None = None
@@ -60,6 +61,7 @@ class Relay:
         robot, client = self._robot, self._robot.client
 
         async def list_tools(ctx: Context, params: Page) -> types.ListToolsResult:
+            self._listed[RUN_ROUTINE] = await self._tools.run_routine_tool()
             opening = ["assess_task", *filter(self._moves, self._own)]
             return types.ListToolsResult(tools=chat_view.listed(ctx, self._listed.values(), opening))
 
@@ -159,16 +161,15 @@ class Relay:
             self._running_call = None if self._running_call is host_call else self._running_call
 
     async def _forward(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
+        if call.name == "declare_success" and (refused := await self._tools.unverified()):
+            return _tool_result(refused)
         reply = await self._robot.send(call.name, call.arguments, host_call.progress)
         await self._tools.track_forwarded(FinishedCall(call, result_of(reply)))
         return _own_copy(reply)
 
     async def _take_turns(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
-        if call.name == RUN_PLAN.name:
-            result = await self._tools.run_plan(RunPlan.model_validate(call.arguments), host_call)
-        else:
-            result = await self._tools.hand_over(HandOver.model_validate(call.arguments), host_call)
-        return _tool_result(result, *self._runner.pictures)
+        result = await self._tools.call(call, host_call)
+        return _tool_result(result, *(self._runner.pictures if self._moves(call.name) else ()))
 
     def _refusal(self, gate: Gate, why: str) -> types.CallToolResult:
         return _tool_result(Result(ok=False, gate=gate, summary=why, state=self._runner.state))

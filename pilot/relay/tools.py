@@ -1,9 +1,9 @@
-"""The relay's own tools: several turns in one call, from a host's plan or from the stepper."""
+"""The relay's own tools: several turns in one call, from a host's program or plan, or from the stepper."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import anyio
 from mcp import types
@@ -11,22 +11,33 @@ from pydantic import Field
 
 from pilot.client.robot import text_of
 from pilot.common.calls import FinishedCall, ToolCall
+from pilot.models.interface import ToolSpec
+from pilot.programs import tools as program_tools
+from pilot.programs.tools import object_schema
 from pilot.relay.host_calls import HostCall
 from pilot.runtime import prompt
+from pilot.runtime.program import ProgramCalls
 from pilot.runtime.sources import CallSource, Plan, StepperCalls
 from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
 from quackd_mcp.common.schema import Args
+from quackd_mcp.common.text import clip
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Gate, Result
 from quackd_mcp.contract.terms import Briefing, Contract
-
-Limit = Callable[[], str | None]
-"""Gives the reason why no more calls may start, once there is one."""
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
 MAX_CALLS = 100
 # Hosts give up on a call at about a minute, and the last move must fit inside that too.
 START_WITHIN_S = 30.0
+# Claude Code cuts a description at 2 KB.
+_MAX_DESCRIPTION_CHARS = 2000
+_PROGRAM_GOAL = "Answer the questions of the program that is running."
+
+
+class Limit(Protocol):
+    def __call__(self, timed: bool = True) -> str | None:
+        """Gives the reason why no more calls may start, once there is one."""
 
 
 class PlannedCall(Args):
@@ -42,24 +53,23 @@ class HandOver(Args):
     goal: Annotated[str, Field(pattern=r"\S", max_length=4000)] | None = None
 
 
-def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
-
-
 _MOVES = types.ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
-_CALL = _object({"name": {"type": "string"}, "arguments": {"type": "object"}}, "name")
+_SAVES = types.ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
+_CALL = object_schema({"name": {"type": "string"}, "arguments": {"type": "object"}}, "name")
 RUN_PLAN = types.Tool(
     name="run_plan",
     description="Run several of the robot's tools in order, assess_task too. Each passes every gate. The first "
     "refusal, failure or surprise drops the rest. Send declare_success afterwards, by itself.",
-    input_schema=_object({"calls": {"type": "array", "items": _CALL, "minItems": 1, "maxItems": MAX_CALLS}}, "calls"),
+    input_schema=object_schema(
+        {"calls": {"type": "array", "items": _CALL, "minItems": 1, "maxItems": MAX_CALLS}}, "calls"
+    ),
     annotations=_MOVES,
 )
 HAND_OVER = types.Tool(
     name="hand_over",
     description="Let the stepper take the turns that are a plain choice, such as reading or gripping, until it hands "
     "back. It reports each one. It chooses no number, and moves nothing before your assess_task.",
-    input_schema=_object({"goal": {"type": "string", "description": "What to do. Not needed after start_task."}}),
+    input_schema=object_schema({"goal": {"type": "string", "description": "What to do. Not needed after start_task."}}),
     annotations=_MOVES,
 )
 
@@ -69,13 +79,57 @@ class RelayTools:
         self.runner, self.stepper = runner, stepper
         self._stops = 0
         self._briefing: Briefing | None = None
+        programs = self._programs = runner.programs
+        programs.names = program_tools.PROGRAM_TOOL_NAMES
+        programs.offer([tool.name for tool in runner.robot.tools if tool.name not in runner.withheld])
+        run_program = program_tools.run_program_spec(programs.functions, None, _MAX_DESCRIPTION_CHARS)
+        specs = [run_program, program_tools.RESUME_SPEC, program_tools.run_routine_spec([]), program_tools.SAVE_SPEC]
+        self.offered = {tool.name: tool for tool in (RUN_PLAN, *map(_tool, specs), *[HAND_OVER] * bool(stepper))}
+
+    async def routine_lines(self) -> list[str]:
+        """A line for each saved routine that can run here."""
+        return [program_tools.routine_line(routine) for routine in await self._programs.routines()]
+
+    async def run_routine_tool(self) -> types.Tool:
+        """The tool, with the routines that are saved now in its description."""
+        return _tool(program_tools.run_routine_spec(await self.routine_lines()))
+
+    async def call(self, call: ToolCall, host_call: HostCall) -> Result:
+        """Answer a call to one of `offered`."""
+        if call.name == RUN_PLAN.name:
+            return await self.run_plan(RunPlan.model_validate(call.arguments), host_call)
+        if call.name == HAND_OVER.name:
+            return await self.hand_over(HandOver.model_validate(call.arguments), host_call)
+        if call.name == program_tools.SAVE_ROUTINE:
+            await self.runner.read_state()
+            return await self._programs.save(call)
+        limit = await self._start(host_call)
+        if self.runner.task_stepper is None:
+            await self._begin(await self._bare_goal(_PROGRAM_GOAL))
+        await self._run(plan := Plan([call]), limit, host_call, None)
+        return plan.finished[0].result if plan.finished else self._report([], [call], f"{plan.broken}.", "stopped")
+
+    async def unverified(self) -> Result | None:
+        """The refusal of a host's own `declare_success`, unless the task's `verify` holds."""
+        stops = self._stops
+        await self._read_contract()
+        if not self.runner.verify:
+            return None
+        await self.runner.read_state()
+        refusal = await self.runner.unverified()
+        if self._stops != stops:
+            return self._report([], [], "Success was not declared, since stop was called meanwhile.", "stopped")
+        return refusal
 
     async def track_forwarded(self, finished: FinishedCall) -> None:
         """Follow a host's own call, so that the stepper knows the task and what has been done."""
         name, result = finished.call.name, finished.result
         if name == "start_task" and result.ok:
-            self.runner.state = result.state
-            await self._begin(Briefing.model_validate(result.data))
+            briefing = Briefing.model_validate(result.data)
+            self.runner.track(finished)
+            await self._begin(briefing)
+            self._programs.task_digest = briefing.digest
+            self._use(briefing.contract)
             return
         self.runner.track(finished)
         await self._end_if_declared(finished)
@@ -85,7 +139,7 @@ class RelayTools:
         self._stops += 1
 
     async def run_plan(self, args: RunPlan, host_call: HostCall) -> Result:
-        plan = Plan(ToolCall(each.name, each.arguments) for each in args.calls)
+        plan = Plan((ToolCall(each.name, each.arguments) for each in args.calls), self.runner.success_is_checked)
         limit = await self._start(host_call)
         await self._run(plan, limit, host_call, len(args.calls))
         closing = f"The plan ended early: {plan.broken}." if plan.broken else "The whole plan ran."
@@ -95,10 +149,11 @@ class RelayTools:
         runner, limit = self.runner, await self._start(host_call)
         if args.goal and runner.state.task is None and args.goal != (self._briefing and self._briefing.goal):
             await self._begin(await self._bare_goal(args.goal))
-        if not (task_stepper := runner.task_stepper):
+        if not (task_stepper := runner.task_stepper) or (self._briefing and self._briefing.goal == _PROGRAM_GOAL):
             ready = self.stepper and self.stepper.ready
             why = "Give a goal, or call start_task first." if ready else "The decider is not available; act yourself."
             return self._report([], [], why, "params" if ready else "failed")
+        task_stepper.offer_routines(await self._programs.routines())
         await self._run(calls := StepperCalls(task_stepper, limit), limit, host_call, None)
         task_stepper.report_for_model()
         closing = f"The stepper took {len(calls.finished)} turns and handed back: {calls.broken or task_stepper.why}."
@@ -106,24 +161,41 @@ class RelayTools:
 
     async def _start(self, host_call: HostCall) -> Limit:
         limit = partial(self._limit, host_call, self._stops)
+        self._programs.out_of_time = partial(_out_of_time, host_call)
+        await self._read_contract()
         await self.runner.read_state()
         self.runner.pictures, self.runner.robot.dropped = [], False
         return limit
 
-    def _limit(self, host_call: HostCall, stops: int) -> str | None:
+    async def _read_contract(self) -> Contract:
+        self._use(contract := Contract.model_validate_json(text_of(await self.runner.robot.read(wire.CONTRACT_URI))))
+        return contract
+
+    def _use(self, contract: Contract) -> None:
+        self.runner.verify = contract.verify
+        self._programs.offer({*contract.allow, *TASK_TOOL_NAMES}.difference(self.runner.withheld))
+
+    def _limit(self, host_call: HostCall, stops: int, timed: bool = True) -> str | None:
         if self._stops != stops:
             return "stop was called"
         if self.runner.state.halted:
             return f"halted by {self.runner.state.halted}"
-        if anyio.current_time() - host_call.active_at > START_WITHIN_S:
+        if timed and _out_of_time(host_call):
             return f"{START_WITHIN_S:g} s have passed, so send the rest in a new call"
         return None
 
     async def _run(self, source: CallSource, limit: Limit, host_call: HostCall, calls: int | None) -> None:
-        async def report(progress: float, total: float | None, message: str | None) -> None:
-            await host_call.progress(len(source.finished) + progress / (total or 1), calls, message)
+        first = self.runner.calls
 
-        await self.runner.run(source, lambda *_: limit(), self._review, report)
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            done = self.runner.calls - first
+            await host_call.progress(done + progress / (total or 1), calls if calls and done < calls else None, message)
+
+        def veto(current: CallSource, call: ToolCall) -> str | None:
+            # When time is up a program pauses by itself, and loses nothing.
+            return limit(timed=not isinstance(current, ProgramCalls))
+
+        await self.runner.run(source, veto, self._review, report)
 
     async def _review(self, source: CallSource, finished: FinishedCall) -> str | None:
         return "the task is over" if await self._end_if_declared(finished) and source.left else None
@@ -141,7 +213,7 @@ class RelayTools:
 
     async def _bare_goal(self, goal: str) -> Briefing:
         """A briefing for the stepper alone. Starting a task on the server would void the host's verdict."""
-        contract = Contract.model_validate_json(text_of(await self.runner.robot.read(wire.CONTRACT_URI)))
+        contract = await self._read_contract()
         digest = sha256(goal.encode(errors="replace")).hexdigest()[:16]
         return Briefing(
             name="goal", goal=goal, success=[goal], brief=goal, digest=digest, contract=contract, notes=[], notices=[]
@@ -159,6 +231,7 @@ class RelayTools:
     async def _end_if_declared(self, finished: FinishedCall) -> bool:
         over = finished.result.ok and finished.call.name in ("declare_success", "declare_failure")
         if over:
+            self._programs.task_digest = None
             await self._finish(finished.call.name.removeprefix("declare_"))
         return over
 
@@ -166,6 +239,19 @@ class RelayTools:
         task_stepper, self.runner.task_stepper, self._briefing = self.runner.task_stepper, None, None
         if task_stepper:
             await task_stepper.finish(outcome)
+
+
+def _out_of_time(host_call: HostCall) -> bool:
+    return anyio.current_time() - host_call.active_at > START_WITHIN_S
+
+
+def _tool(spec: ToolSpec) -> types.Tool:
+    return types.Tool(
+        name=spec.name,
+        description=clip(spec.description, _MAX_DESCRIPTION_CHARS),
+        input_schema=dict(spec.schema),
+        annotations=_SAVES if spec is program_tools.SAVE_SPEC else _MOVES,
+    )
 
 
 def _entry(call: ToolCall) -> dict[str, Any]:

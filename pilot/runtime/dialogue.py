@@ -5,7 +5,7 @@ from typing import Any
 
 from pilot.client.robot import ConnectionLost
 from pilot.common.calls import FinishedCall
-from pilot.models.interface import ChatSetup, Model, Observation
+from pilot.models.interface import Chat, ChatSetup, Model, Observation
 from pilot.runtime import prompt
 from pilot.runtime.sources import Plan
 from pilot.runtime.turns import TurnRunner
@@ -20,7 +20,8 @@ class Dialogue:
     def __init__(
         self, model: Model, setup: ChatSetup, runner: TurnRunner, max_calls: int, save_frame: Callable[[bytes], str]
     ) -> None:
-        self._model, self._chat, self._runner, self._events = model, model.chat(setup), runner, runner.events
+        self._model, self._setup, self._runner, self._events = model, setup, runner, runner.events
+        self._chat: Chat | None = None
         self._save_frame = save_frame
         self._untold: list[FinishedCall] = []
         self._warnings: dict[int, str] = {}
@@ -29,6 +30,7 @@ class Dialogue:
         self.calls = 0
         self.empty_replies = 0
         """How many replies in a row have held no call."""
+        self.why_no_call: str | None = None
         self.surprise: str | None = None
         self.plan = Plan([])
         """The model's last reply."""
@@ -41,6 +43,9 @@ class Dialogue:
     async def ask(self, spent: str | None) -> Plan:
         """Tell the model what has happened, and return its reply as a plan."""
         events, model, task_stepper = self._events, self._model, self._runner.task_stepper
+        if self._chat is None:
+            await model.ready()
+            self._chat = model.chat(self._setup)
         taken = task_stepper.taken if task_stepper else 0
         budget = prompt.budget_line(self._runner.state, self.calls, self.max_calls, taken)
         observation = await self._observation(budget, spent)
@@ -51,7 +56,8 @@ class Dialogue:
         latency_s, cost_usd = round(events.now() - began, 4), model.price.cost(reply.usage) if model.price else None
         self.calls += 1
         self.empty_replies = 0 if reply.calls else self.empty_replies + 1
-        self.plan, self.surprise, self._untold, self._warnings = Plan(reply.calls), None, [], {}
+        self.plan, self.why_no_call = Plan(reply.calls, self._runner.success_is_checked), reply.why_no_call
+        self.surprise, self._untold, self._warnings = None, [], {}
         row = LlmRow(
             **about,
             text=clip(reply.text, _RECORDED_TEXT_CHARS),
@@ -77,6 +83,7 @@ class Dialogue:
         jpeg, caption = await self._picture() if self._runner.robot.info.camera else (None, None)
         lines = [
             prompt.NO_CALL if self.empty_replies else None,
+            *(prompt.started_by_operator(each) for each in self._untold if each.call.source == "operator"),
             note,
             *self._warnings.values(),
             f"Surprise: {self.surprise}." if self.surprise else None,

@@ -8,7 +8,7 @@ from anyio import to_thread
 from mcp import types
 
 from quackd_mcp.common.text import printable
-from quackd_mcp.contract.elicitation import NO, YES
+from quackd_mcp.contract.elicitation import NO, YES, text_answer, wants_text
 
 
 def at_the_terminal() -> bool:
@@ -30,12 +30,18 @@ def _forget_typed_ahead() -> None:
 
 async def answers(question: str) -> str:
     """The line that the person types, in lower case."""
+    return (await _typed(question)).lower()
+
+
+async def _typed(question: str) -> str:
     _forget_typed_ahead()
     print(f"\n{printable(question)} ", end="", file=sys.stderr, flush=True)
     # On a thread, so that heartbeats go on. Unbuffered, so that Ctrl-C leaves no lock held on stdin.
-    line = await to_thread.run_sync(os.read, sys.stdin.fileno(), 1024, abandon_on_cancel=True)
-    return line.decode(errors="replace").strip().lower()
+    line = await to_thread.run_sync(os.read, sys.stdin.fileno(), 4096, abandon_on_cancel=True)
+    return line.decode(errors="replace").strip()
 
 
 async def elicit(context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
+    if wants_text(params):
+        return text_answer(await _typed(params.message))
     return YES if await answers(f"{params.message} [y/N]") in ("y", "yes") else NO

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from pilot.common.calls import FinishedCall, ToolCall
+from pilot.programs.tools import SAVE_ROUTINE
 from quackd_mcp.common.errors import near_miss
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.results import Result, State
@@ -38,8 +39,8 @@ def setback(finished: FinishedCall) -> str | None:
 
 
 def claims_unseen_success(call: ToolCall, earlier: Sequence[FinishedCall]) -> bool:
-    """Whether `call` claims success over results that its author has not seen. Saving a note shows nothing."""
-    return call.name == "declare_success" and any(finished.call.name != "remember" for finished in earlier)
+    """Whether `call` claims success over results that its author has not seen. Saving something shows nothing."""
+    return call.name == "declare_success" and any(each.call.name not in ("remember", SAVE_ROUTINE) for each in earlier)
 
 
 def unsendable(call: ToolCall, known: Collection[str], state: State) -> Result | None:
@@ -66,9 +67,21 @@ def spent(state: State) -> str | None:
     for owner, budget in (("the task's", state.task), ("the operator's", state.operator_budget)):
         if budget and budget.steps >= budget.max_steps:
             return f"{owner} {budget.max_steps} steps are spent"
+    return minutes_spent(state)
+
+
+def minutes_spent(state: State) -> str | None:
+    for owner, budget in (("the task's", state.task), ("the operator's", state.operator_budget)):
         if budget and budget.minutes >= budget.max_minutes:
             return f"{owner} {budget.max_minutes:g} minutes are spent"
     return None
+
+
+def ends_task(finished: FinishedCall) -> bool:
+    """Whether the call was a declaration, or a verdict of infeasible, that the server took."""
+    name, result = finished.call.name, finished.result
+    infeasible = name == "assess_task" and result.state.verdict == "infeasible"
+    return result.ok and (infeasible or name in ("declare_success", "declare_failure"))
 
 
 def outcome(finished: FinishedCall) -> RunOutcome | None:

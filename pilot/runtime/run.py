@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ import anyio
 from pilot.client.robot import Robot
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.models.interface import ChatSetup, Model
+from pilot.models.on_demand import NO_MODEL
+from pilot.programs import tools
 from pilot.records.events import Events
 from pilot.records.folder import RunFolder
 from pilot.records.summary import Totals, timestamp
@@ -49,6 +51,9 @@ class RunConfig:
     wait_s: float = 0
     """How long to wait for another controller to finish."""
     approval_s: float = 0
+    start: ToolCall | None = None
+    """The `run_program` or `run_routine` that the command line asks for."""
+    seed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,7 @@ def _start_row(context: RunContext, config: RunConfig, briefing: Briefing, folde
         price=model.price.row() if model.price else None,
         plans=config.plans,
         memory=config.memory,
+        seed=config.seed,
         **(context.stepper.start_fields() if context.stepper else {}),
         folder=str(folder.path),
     )
@@ -136,7 +142,9 @@ def _runner(context: RunContext, config: RunConfig, briefing: Briefing, started:
             briefing, robot.info, robot.tools, started.state, events=events, scripted=scripted
         )
     withheld = ("start_task",) if config.memory else ("start_task", "remember")
-    return TurnRunner(robot, started.state, events, withheld, task_stepper, context.adviser, config.approval_s)
+    runner = TurnRunner(robot, started.state, events, withheld, task_stepper, context.adviser, config.approval_s)
+    runner.verify, runner.programs.task_digest = briefing.contract.verify, briefing.digest
+    return runner
 
 
 async def _take_turns(
@@ -146,16 +154,35 @@ async def _take_turns(
     system = prompt.system(context.robot.info, briefing, config.plans)
     setup = ChatSetup(system, prompt.opening(briefing), prompt.tool_specs(context.robot.tools, offered), config.plans)
     setup = await context.adviser.prepare(setup, briefing, runner.events)
-    tools = [tool.name for tool in setup.tools]
-    runner.events.emit(PromptRow(system_prompt=setup.system, opening=setup.opening, tools=tools))
-    max_calls = (briefing.contract.budgets or Budgets()).max_llm_calls
+    if config.plans:
+        setup = await _with_programs(setup, offered, runner, config)
+    names = [tool.name for tool in setup.tools]
+    runner.events.emit(PromptRow(system_prompt=setup.system, opening=setup.opening, tools=names))
+    max_calls = 0 if context.model.provider == NO_MODEL else (briefing.contract.budgets or Budgets()).max_llm_calls
+    if runner.task_stepper:
+        runner.task_stepper.audits = max_calls > 0
     dialogue = Dialogue(context.model, setup, runner, max_calls, folder.save_frame)
-    return await PilotLoop(runner, dialogue, config.plans).run()
+    return await PilotLoop(runner, dialogue, config.plans).run(config.start)
+
+
+async def _with_programs(setup: ChatSetup, offered: set[str], runner: TurnRunner, config: RunConfig) -> ChatSetup:
+    """Routing may have taken verbs from the model's list. A routine may still call them, as the contract allows."""
+    programs, shown = runner.programs, {tool.name for tool in setup.tools}
+    programs.offer(offered | shown, setup.tools)
+    described = {name: each for name, each in programs.functions.items() if name in shown or name not in offered}
+    specs = [tools.run_program_spec(described, runner.state), tools.RESUME_SPEC, *[tools.SAVE_SPEC] * config.memory]
+    if saved := await programs.routines():
+        specs += [tools.run_routine_spec([tools.routine_line(routine) for routine in saved])] * config.memory
+        if runner.task_stepper:
+            runner.task_stepper.offer_routines(saved)
+    programs.names = {*(spec.name for spec in specs), tools.RUN_ROUTINE}
+    return replace(setup, tools=[*setup.tools, *(spec for spec in specs if spec.name not in shown)])
 
 
 async def _end_run(runner: TurnRunner, ending: RunOutcome, totals: Totals) -> None:
     """Between calls the robot is still and holding, so only a call that was cut short needs a stop."""
     events, task_stepper = runner.events, runner.task_stepper
+    runner.programs.close()
     if runner.in_flight:
         said = "no answer, so check the robot"
         with anyio.move_on_after(_STOP_LIMIT_S), suppress(QuackdError):
@@ -167,6 +194,7 @@ async def _end_run(runner: TurnRunner, ending: RunOutcome, totals: Totals) -> No
         await task_stepper.finish(ending.outcome)
     row = totals.end_row(
         **ending._asdict(),
+        checked_by=runner.checked_by if ending.outcome == "success" else None,
         steps=runner.steps,
         wall_s=events.now(),
         elapsed_s=events.now(),

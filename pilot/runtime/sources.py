@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 
 from pilot.common.calls import FinishedCall, ToolCall
+from pilot.programs.tools import RUN_ROUTINE
 from pilot.runtime import rules
 from pilot.stepper.task_stepper import TaskStepper
 from quackd_mcp.contract.results import State
@@ -24,16 +25,27 @@ class CallSource(ABC):
     async def next_call(self, state: State, step: int) -> ToolCall | None:
         """The next call, or None when there are no more."""
 
+    def interruption(self, state: State) -> str | None:
+        """Why the call that was just given must not be sent after all, going by the newest state."""
+        return None
+
     def receive(self, finished: FinishedCall) -> str | None:
         """Take a result, and return why it ends this source, if it does. A surprise ends every source."""
         return rules.setback(finished)
 
 
 class Plan(CallSource):
-    """The calls of one reply from a model, or of one `run_plan`."""
+    """The calls of one reply from a model, or of one `run_plan`.
+
+    It may end with `declare_success` only when `checked` says that something other than its author will judge that.
+    """
+
+    def __init__(self, calls: Iterable[ToolCall] = (), checked: Callable[[], bool] = lambda: False) -> None:
+        super().__init__(calls)
+        self._checked = checked
 
     async def next_call(self, state: State, step: int) -> ToolCall | None:
-        if self.left and rules.claims_unseen_success(self.left[0], self.finished):
+        if self.left and rules.claims_unseen_success(self.left[0], self.finished) and not self._checked():
             self.broken = "declare_success must wait until you have seen the results before it"
         return self.left.pop(0) if self.left and not self.broken else None
 
@@ -51,4 +63,5 @@ class StepperCalls(CallSource):
 
     def receive(self, finished: FinishedCall) -> str | None:
         # An unmet precondition tells the stepper something, such as that nothing is held, and it may go on from there.
-        return None if finished.result.gate == "precondition" else rules.setback(finished)
+        may_go_on = finished.result.gate == "precondition" and finished.call.name != RUN_ROUTINE
+        return None if may_go_on else rules.setback(finished)

@@ -1,7 +1,7 @@
 """The one runner of turns, for the pilot and the relay. A turn is one call and its result."""
 
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import anyio
@@ -10,15 +10,22 @@ from mcp.shared.dispatcher import ProgressFnT
 
 from pilot.client.robot import Robot, result_of
 from pilot.common.calls import FinishedCall, ToolCall
+from pilot.programs import verify
 from pilot.records.events import Events
 from pilot.records.rows import CallRecorder
 from pilot.runtime import rules
 from pilot.runtime.adviser import Adviser
+from pilot.runtime.program import ProgramCalls
+from pilot.runtime.program_tools import ProgramTools
 from pilot.runtime.sources import CallSource
 from pilot.stepper.task_stepper import TaskStepper
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Result, State
-from quackd_mcp.contract.verbs import canonical
+from quackd_mcp.contract.transcript import CheckedBy
+from quackd_mcp.contract.verbs import ASK_PERSON, TASK_TOOL_NAMES, VerbClass, canonical
+
+Veto = Callable[[CallSource, ToolCall], str | None]
+Review = Callable[[CallSource, FinishedCall], Awaitable[str | None]]
 
 DROPPED = "the connection to the robot dropped and came back, and the state was read again"
 _APPROVAL_POLL_S = 0.5
@@ -43,41 +50,80 @@ class TurnRunner:
     """Whether a call has been sent and not answered."""
     pictures: list[types.ImageContent] = field(default_factory=list)
     """The pictures of the last result that had any."""
+    verify: Sequence[str] = ()
+    """The task's expressions, all of which must hold before `declare_success` is sent."""
+    checked: bool = False
+    """Whether a program's check has passed since the last motion."""
+    checked_by: CheckedBy | None = None
+    """What the last declared success rested on."""
+    calls: int = 0
+    """How many calls it has made."""
+    motions: int = 0
+    """How many motions have succeeded."""
 
     def __post_init__(self) -> None:
         self._tools = {tool.name: tool.meta or {} for tool in self.robot.tools}
         self._seen_at = time.monotonic()
+        self.programs = ProgramTools(self)
 
-    async def run(
-        self,
-        source: CallSource,
-        veto: Callable[[CallSource, ToolCall], str | None],
-        review: Callable[[CallSource, FinishedCall], Awaitable[str | None]],
-        progress: ProgressFnT | None = None,
-    ) -> None:
+    async def run(self, source: CallSource, veto: Veto, review: Review, progress: ProgressFnT | None = None) -> None:
         """Run a source's calls until it has no more, or breaks.
 
         The caller adds its own rules with `veto`, which sees each call before it is sent, and `review`, which sees each
         result. Either breaks the source by returning a reason.
         """
+
+        async def run_program(program: ProgramCalls) -> None:
+            await self.run(program, veto, review, progress)
+
         while not source.broken and (call := await source.next_call(self.state, self.steps)):
+            unmet = await self.unverified() if call.name == "declare_success" else None
             # Giving up is right whatever has changed, so it never waits for a reading.
             if self._state_is_stale and call.name not in ("stop", "declare_failure"):
-                before = self.state
-                await self.read_state()
-                source.surprise = self._surprise(before, grips=False)
+                source.surprise = self.take_state(await self.robot.state())
             # Nothing is awaited between the veto and the call, so a stop either is seen here or follows the call.
-            source.broken = source.surprise or veto(source, call)
+            source.broken = source.surprise or source.interruption(self.state) or veto(source, call)
             if source.broken:
                 source.left.insert(0, call)
                 return
             before, planned = self.state, call.source == "agent" and bool(source.finished)
-            source.finished.append(finished := await self._call(call, planned, progress))
+            if call.name in self.programs.names and call.name not in self._tools:
+                finished = await self.programs.answer(call, run_program)
+                # The program has already met any surprise among its own calls.
+                before = self.state
+            else:
+                finished = await self._call(call, planned, progress, unmet)
+            source.finished.append(finished)
             if self.robot.dropped:
                 await self.read_state()
             source.surprise = self._surprise(before, self._tools.get(canonical(call.name), {}).get(wire.GRIPS, False))
             setback, objection = source.receive(finished), await review(source, finished)
             source.broken = _joined(setback, source.surprise) or objection
+            if self.programs.paused and call.name in self.programs.names:
+                source.broken = source.broken or "the program is paused"
+
+    async def unverified(self) -> Result | None:
+        """Evaluate and record the task's `verify`. Returns the refusal of `declare_success`, unless all of it holds."""
+        checks = [await verify.evaluate(expression, self.robot, self.steps) for expression in self.verify]
+        for row in checks:
+            self.events.emit(row)
+        if checks:
+            # A stop or a surprise may have come meanwhile.
+            self.mark_state_stale()
+        why = verify.unmet(checks)
+        return Result(ok=False, gate="precondition", summary=why, state=self.state) if why else None
+
+    def success_is_checked(self) -> bool:
+        return bool(self.verify) or self.checked
+
+    def only_reads(self, call: ToolCall) -> bool:
+        name = canonical(call.name)
+        return name in ("remember", ASK_PERSON) or self._tools.get(name, {}).get(wire.CLASS) == VerbClass.READ
+
+    def take_state(self, state: State) -> str | None:
+        """Take in a state that was read between two calls, and return what is surprising in it."""
+        before, self.state, self._seen_at = self.state, state, time.monotonic()
+        return self._surprise(before, grips=False)
 
     async def read_state(self) -> None:
         self.state, self._seen_at = await self.robot.state(), time.monotonic()
@@ -99,20 +145,31 @@ class TurnRunner:
         self.state, self._seen_at = finished.result.state, time.monotonic()
         if self.state.task:
             self.steps = self.state.task.steps
+        call, result = finished.call, finished.result
+        if call.name == "declare_success" and result.ok:
+            self.checked_by = "task" if self.verify else "program" if self.checked else "model"
+        if canonical(call.name) in self._tools and not self.only_reads(call) and call.name != "stop":
+            self.motions += result.ok and call.name not in TASK_TOOL_NAMES
+            self.checked &= call.name == "assess_task"
+        self.programs.track(finished)
         if self.task_stepper:
             self.task_stepper.add_result(finished)
 
-    async def _call(self, call: ToolCall, planned: bool, progress: ProgressFnT | None) -> FinishedCall:
+    async def _call(
+        self, call: ToolCall, planned: bool, progress: ProgressFnT | None, unmet: Result | None
+    ) -> FinishedCall:
         recorder = CallRecorder(self.events, call, self.steps, planned)
         known = [name for name in (*self._tools, *self.adviser.own_tools) if name not in self.withheld]
         try:
             # stop gets through whatever its arguments are.
-            sent = ToolCall("stop") if call.name == "stop" else call
-            result = rules.unsendable(sent, known, self.state) or await self._answer(sent, progress)
+            sent = ToolCall("stop", program=call.program) if call.name == "stop" else call
+            refusal = unmet.model_copy(update={"state": self.state}) if unmet else None
+            result = refusal or rules.unsendable(sent, known, self.state) or await self._answer(sent, progress)
         except BaseException:
             recorder.cut_short()
             raise
         recorder.finished(result)
+        self.calls += 1
         self.track(finished := FinishedCall(call, result))
         return finished
 
@@ -132,7 +189,8 @@ class TurnRunner:
         self.in_flight = True
         # A decider in shadow mode may answer during a motion, and a slow write of its row would delay the heartbeats.
         with self.events.held():
-            reply = await self.robot.send(call.name, call.arguments, progress)
+            meta = {wire.PROGRAM: call.program._asdict()} if call.program else None
+            reply = await self.robot.send(call.name, call.arguments, progress, meta)
             self.in_flight = False
         self.pictures = [part for part in reply.content if isinstance(part, types.ImageContent)] or self.pictures
         return result_of(reply)

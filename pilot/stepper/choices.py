@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from pilot.common.calls import ToolCall
 from pilot.deciders.interface import ESCALATE
+from pilot.programs.tools import RUN_ROUTINE
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.results import State
+from quackd_mcp.contract.routines import Routine
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, VerbClass, canonical
 from quackd_mcp.contract.wire import CLASS
 
@@ -58,31 +60,57 @@ class ChoiceSet:
         spellings = Counter(str(choice.call).casefold() for choice in found)
         self._choices = {str(choice.call): choice for choice in found if spellings[str(choice.call).casefold()] == 1}
 
+    def set_routines(self, routines: Iterable[Routine]) -> None:
+        """Offer these routines with each combination of their arguments, at the floor of a confirmed verb."""
+        self._choices = {label: choice for label, choice in self._choices.items() if choice.call.name != RUN_ROUTINE}
+        for routine in routines:
+            for arguments in routine.closed_arguments():
+                call = ToolCall(RUN_ROUTINE, {"name": routine.name, "arguments": arguments}, "decision")
+                given = str(ToolCall("", arguments))
+                description = " ".join(f"A whole routine. {routine.description} {given}".split())
+                self._choices[_routine_label(call)] = Choice(call, VerbClass.CONFIRM, description)
+
     def offer(self, state: State) -> dict[str, Choice]:
         """The choices that would pass the contract now, each with the class that sets its floor."""
+        # A routine brings its own verdict, which must not overrule one that forbids motion.
+        routines = [RUN_ROUTINE] * (not state.halted and state.verdict in (None, "feasible"))
         return {
             label: replace(choice, kind=VerbClass.CONFIRM) if choice.call.name in state.confirm else choice
             for label, choice in self._choices.items()
-            if choice.call.name in state.callable
+            if choice.call.name in (*state.callable, *routines)
         }
 
     def label(self, call: ToolCall) -> str | None:
         """The label of any caller's call, once its defaults are filled in, or None if the call is not a choice."""
+        if call.name == RUN_ROUTINE:
+            return label if (label := _routine_label(call)) in self._choices else None
         verb = canonical(call.name)
         given = {**self._defaults.get(verb, {}), **call.arguments}
         label = str(ToolCall(verb, {name: value for name, value in given.items() if value is not None}))
         return label if label in self._choices else None
 
 
+def _routine_label(call: ToolCall) -> str:
+    """Such as `routine sort(colour="red")`. Some servers take no braces in a label."""
+    arguments = call.arguments.get("arguments")
+    ordered = dict(sorted(arguments.items())) if isinstance(arguments, Mapping) else {}
+    return f"routine {ToolCall(str(call.arguments.get('name')), ordered)}"
+
+
 def limit_choices(offer: Mapping[str, Choice], max_labels: int) -> tuple[dict[str, Choice], list[str]]:
     """Drop whole verbs, those with most labels first, until `offer` fits. Return the rest and the dropped verbs."""
-    label_counts = Counter(choice.call.name for choice in offer.values() if choice.kind is not VerbClass.BRAKE)
+    label_counts = Counter(_group(choice) for choice in offer.values() if choice.kind is not VerbClass.BRAKE)
     kept, dropped = dict(offer), []
     for verb, _ in label_counts.most_common():
         if len(kept) > max_labels:
-            kept = {label: choice for label, choice in kept.items() if choice.call.name != verb}
+            kept = {label: choice for label, choice in kept.items() if _group(choice) != verb}
             dropped.append(verb)
     return kept, dropped
+
+
+def _group(choice: Choice) -> str:
+    call = choice.call
+    return f"routine {call.arguments['name']}" if call.name == RUN_ROUTINE else call.name
 
 
 def closed_arguments(schema: Schema) -> list[dict[str, Any]]:

@@ -4,17 +4,19 @@ Both keep to what every known server takes: a flat state of strings, no braces, 
 """
 
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pilot.common.calls import FinishedCall
 from pilot.deciders.interface import ESCALATE, Question, Questions, size
+from pilot.programs.tools import PROGRAM_TOOL_NAMES
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.datasheet import RobotInfo
 from quackd_mcp.contract.results import State
 from quackd_mcp.contract.terms import Briefing
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
+CHOOSE = "choose"
 MAX_STATE_CHARS = 6000
 _RECENT_CALLS = 8
 _MAX_INSTRUCTION_CHARS = 1600
@@ -37,6 +39,12 @@ def turn_questions(descriptions: Mapping[str, str]) -> Questions:
         "need_human": Question("noul", "Nothing more should move until a person has decided."),
         "feasible": Question("choice", "Is this task within what the body can do?", _FEASIBILITY),
     }
+
+
+def program_questions(question: str, options: Iterable[str]) -> Questions:
+    """A program's `choose`."""
+    escalate = "None of these fits, or the answer cannot be told from what is given."
+    return {CHOOSE: Question("choice", question, {**{option: option for option in options}, ESCALATE: escalate})}
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,9 @@ class TaskHistory:
         if call.name in TASK_TOOL_NAMES:
             self._recent.append(f"{call.name} {result.gate or 'ok'}")
             return
-        self._last = f"{clip(str(call), 200)}: {result.gate or 'ok'} - {result.summary}"
+        # A program's result goes on to list its calls, which have each been added already.
+        summary = result.summary.partition("\n")[0] if call.name in PROGRAM_TOOL_NAMES else result.summary
+        self._last = f"{clip(str(call), 200)}: {result.gate or 'ok'} - {summary}"
         self._recent.append(f"{clip(str(call), 80)} {result.gate or 'ok'}")
         self._tried[clip(call.name, 64)] += 1
 

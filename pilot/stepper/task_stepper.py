@@ -1,7 +1,7 @@
 """The stepper's work during one task. It only proposes calls, and never raises because a decider failed."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -11,15 +11,17 @@ from anyio.abc import TaskGroup
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.common.price import Usage
 from pilot.deciders.decider import COOLDOWN_S, Decider, DeciderResult
-from pilot.deciders.interface import ESCALATE
-from pilot.deciders.learned import Learner
+from pilot.deciders.interface import ESCALATE, Proposal
+from pilot.deciders.learned import Asked, Learner, Prediction
+from pilot.programs.tools import RUN_ROUTINE
 from pilot.records.events import Events
 from pilot.stepper.choices import ChoiceSet, limit_choices
 from pilot.stepper.gates import FLOORS, Floors, Streak
 from pilot.stepper.questions import TaskHistory
-from pilot.stepper.turn import StepperTurn
+from pilot.stepper.turn import ChooseTurn, StepperTurn, option_choices
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract.results import State
+from quackd_mcp.contract.routines import Routine
 from quackd_mcp.contract.transcript import ComparisonRow, DecisionRow, ShadowRow
 
 StepperMode = Literal["on", "shadow"]
@@ -41,6 +43,13 @@ class TaskStepper:
 
     def __post_init__(self) -> None:
         self.taken = 0
+        self.routines: list[Routine] = []
+        """The approved routines that it may choose."""
+        self.audits = True
+        """Whether there is a model for `learned` to be checked against now and then."""
+        self._last_in_program: FinishedCall | None = None
+        self._asked: Asked | None = None
+        self._anything_ran = False
         self._turn: StepperTurn | None = None
         self._streak = Streak()
         self._unreported: list[FinishedCall] = []
@@ -54,25 +63,37 @@ class TaskStepper:
         """Why the last turn went to the model."""
         return self._turn.why if self._turn else ""
 
+    def offer_routines(self, routines: Sequence[Routine]) -> None:
+        self.routines = [routine for routine in routines if routine.approved and routine.closed_arguments()]
+        self._choices.set_routines(self.routines)
+
     async def next_call(self, state: State, step: int) -> ToolCall | None:
         """The stepper's call, or None if the turn is the model's. It waits only for an answer that it may act on."""
         self._state = state
         offer, dropped = limit_choices(self._choices.offer(state), self._decider.entry.most_options - 1)
-        number = self._turn.number + 1 if self._turn else 1
-        self._turn = turn = StepperTurn(number, step, offer, self._streak, dropped, self.floors)
+        turn = StepperTurn(self._next_number, step, offer, self._streak, dropped, self.floors)
         self._streak = Streak()
-        if not turn.worth_asking:
-            turn.gate = "not_offered"
-        elif self._learner:
-            self._predict(turn, self._learner)
-        elif not await self._ask(turn):
+        label = await self._take(turn, state, lambda learner: self._predict_call(turn, learner))
+        if label is None:
             return None
-        self._record(turn)
-        if self._mode == "shadow" or turn.gate != "taken" or turn.chosen is None:
-            return None
-        self.taken += 1
-        self._streak = Streak(turn.streak.length + 1, str(turn.chosen.call))
-        return replace(turn.chosen.call, id=f"decision-{self.taken}")
+        self._streak = Streak(turn.streak.length + 1, label)
+        return replace(offer[label].call, id=f"decision-{self.taken}")
+
+    async def choose(self, question: str, options: Sequence[str], state: State, step: int) -> str | None:
+        """The answer to a program's `choose`, or None if it is the model's to give.
+
+        The program does the repeating, so the gates on a streak of turns do not apply.
+        """
+        offer = option_choices(options) if len(options) < self._decider.entry.most_options else {}
+        turn = ChooseTurn(self._next_number, step, offer, Streak(), [], self.floors, question=question)
+        asked = Asked(question, options, state, self._last_in_program)
+        self._asked = asked if offer else None
+        return await self._take(turn, state, lambda learner: learner.predict_answer(asked))
+
+    def add_answer(self, answer: str, *, by_model: bool) -> None:
+        """Take in the answer that the last `choose` got."""
+        if self._learner and self._asked:
+            self._learner.add_answer(self._asked, answer, by_model=by_model)
 
     def add_model_reply(
         self, calls: Sequence[ToolCall], *, latency_s: float, usage: Usage, cost_usd: float | None
@@ -85,6 +106,12 @@ class TaskStepper:
 
     def add_result(self, finished: FinishedCall) -> None:
         """Take in a finished call, whoever chose it."""
+        self._history.add(finished)
+        self._anything_ran = True
+        if finished.call.source == "program":
+            # Nobody chose this call now. The one that ran the program is what counts as a turn.
+            self._last_in_program = finished
+            return
         if finished.call.source == "decision":
             self._unreported.append(finished)
         else:
@@ -92,7 +119,6 @@ class TaskStepper:
         if self._learner:
             label = self._choices.label(finished.call)
             self._learner.add_result(self._state, finished, label or ESCALATE, choice=bool(label))
-        self._history.add(finished)
         self._state = finished.result.state
 
     def report_for_model(self) -> str | None:
@@ -143,18 +169,46 @@ class TaskStepper:
         for ended in list(self._pending.values()):
             await ended.wait()
 
-    def _predict(self, turn: StepperTurn, learner: Learner) -> None:
+    @property
+    def _next_number(self) -> int:
+        return self._turn.number + 1 if self._turn else 1
+
+    async def _take(self, turn: StepperTurn, state: State, predict: Callable[[Learner], Prediction]) -> str | None:
+        """Put a turn to the decider, and return its label if that may be acted on."""
+        self._turn = turn
+        if not turn.worth_asking:
+            turn.gate = "not_offered"
+        elif self._learner:
+            self._predict(turn, self._learner, predict)
+        elif not await self._ask(turn, state):
+            return None
+        self._record(turn)
+        if self._mode == "shadow" or turn.gate != "taken" or turn.proposal is None:
+            return None
+        self.taken += 1
+        return turn.proposal.choice
+
+    def _predict_call(self, turn: StepperTurn, learner: Learner) -> Prediction:
+        """A task begins with the newest routine that was saved from it and approved for it, if that needs no choice."""
+        for routine in reversed(self.routines):
+            label = self._choices.label(ToolCall(RUN_ROUTINE, {"name": routine.name}))
+            if routine.task_digest == learner.task_digest and label in turn.offer and not self._anything_ran:
+                return Prediction(Proposal(label, 1), audit_due=False)
+        return Prediction(learner.predict(self._state), learner.audit_due)
+
+    def _predict(self, turn: StepperTurn, learner: Learner, predict: Callable[[Learner], Prediction]) -> None:
         started = time.perf_counter()
-        turn.propose(learner.predict(self._state))
+        proposal, audit_due = predict(learner)
+        turn.propose(proposal)
         turn.fields |= {"latency_s": round(time.perf_counter() - started, 6), "cost_usd": 0.0}
-        if turn.gate == "taken" and self._mode == "on" and learner.audit_due:
+        if turn.gate == "taken" and self._mode == "on" and audit_due and self.audits:
             turn.gate = "shadow_only"
         self._totals["asked"] += 1
         self._totals["latency_s"] += turn.fields["latency_s"]
 
-    async def _ask(self, turn: StepperTurn) -> bool:
+    async def _ask(self, turn: StepperTurn, state: State) -> bool:
         """Ask the decider about the turn. Return False if it will answer later, in the background."""
-        fitted = self._history.fit(self._state, self._decider.max_state_chars(turn.questions))
+        fitted = self._history.fit(state, self._decider.max_state_chars(turn.questions))
         turn.set_state(fitted)
         if not fitted.fits:
             turn.gate = "state_too_large"

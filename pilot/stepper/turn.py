@@ -6,12 +6,15 @@ from typing import Any
 
 from pilot.common.calls import ToolCall
 from pilot.deciders.decider import CHARS_PER_TOKEN, DeciderResult
-from pilot.deciders.interface import ESCALATE, Proposal, Questions, size
+from pilot.deciders.interface import ESCALATE, DeciderReply, Proposal, Questions, size
+from pilot.programs.tools import RESUME_PROGRAM
 from pilot.stepper.choices import Choice, ChoiceSet
 from pilot.stepper.gates import FLOORS, REASONS, Floors, StepperGate, Streak, first_gate
-from pilot.stepper.questions import FittedState, turn_questions
+from pilot.stepper.questions import CHOOSE, FittedState, program_questions, turn_questions
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract.verbs import VerbClass
+
+_MAX_LABEL_CHARS = 400
 
 
 @dataclass
@@ -58,9 +61,12 @@ class StepperTurn:
         self.fields |= result.row()
         if result.reply is None:
             self.gate = "error"
-            return
+        else:
+            self._read(result.reply)
+
+    def _read(self, reply: DeciderReply) -> None:
         # The gates tell one bad answer from another, and `feasible` is optional, so the unfiltered answers are read.
-        answers = result.reply.answers
+        answers = reply.answers
         verb, done, need_human = answers["next_verb"], answers["done"].noul, answers["need_human"].noul
         self.fields |= {
             "server_confidence": verb.server_confidence,
@@ -69,7 +75,7 @@ class StepperTurn:
             "need_human": need_human,
             "feasible": _clipped(answers["feasible"].choice),
         }
-        self.propose(Proposal(verb.choice, verb.confidence, done, need_human, result.reply.doubt))
+        self.propose(Proposal(verb.choice, verb.confidence, done, need_human, reply.doubt))
 
     def propose(self, proposal: Proposal) -> None:
         self.proposal = proposal
@@ -79,13 +85,16 @@ class StepperTurn:
     def set_model_reply(self, calls: Sequence[ToolCall], choices: ChoiceSet, **fields: Any) -> None:
         """Note the model's reply. Only the first call of a plan answers the question that the stepper was asked."""
         first = calls[0] if calls else None
-        label = choices.label(first) if first else None
+        label = self._label(first, choices) if first else None
         self.model = {
             "model_verb": first and first.name,
             "model_arguments": first and first.arguments,
             "model_label": label if label in self.offer else ESCALATE,
             **fields,
         }
+
+    def _label(self, call: ToolCall, choices: ChoiceSet) -> str | None:
+        return choices.label(call)
 
     def row(self) -> dict[str, Any]:
         """The fields of the `decision` row."""
@@ -123,5 +132,36 @@ class StepperTurn:
         return [*self.offer, ESCALATE]
 
 
+@dataclass
+class ChooseTurn(StepperTurn):
+    """A program's `choose`. Each option is offered as the call with which the model would give it."""
+
+    question: str = ""
+
+    @property
+    def questions(self) -> Questions:
+        return program_questions(self.question, self.offer)
+
+    def row(self) -> dict[str, Any]:
+        return super().row() | {"question": clip(self.question, 1000)}
+
+    def _read(self, reply: DeciderReply) -> None:
+        answer = reply.answers[CHOOSE]
+        odds = {label: p for label, p in answer.probabilities.items() if label in self._labels}
+        self.fields |= {"server_confidence": answer.server_confidence, "probabilities": odds}
+        self.propose(Proposal(answer.choice, answer.confidence, doubt=reply.doubt))
+
+    def _label(self, call: ToolCall, choices: ChoiceSet) -> str | None:
+        return str(call.arguments.get("answer")) if call.name == RESUME_PROGRAM else None
+
+
+def option_choices(options: Sequence[str]) -> dict[str, Choice]:
+    """No choices at all if a decider could not tell these options from each other, or from `escalate`."""
+    spellings = {option.strip().casefold() for option in options} - {"", ESCALATE}
+    calls = {option: ToolCall(RESUME_PROGRAM, {"answer": option}, "decision") for option in options}
+    usable = len(spellings) == len(options) and max(map(len, options)) <= _MAX_LABEL_CHARS
+    return {option: Choice(call, VerbClass.INTENT, option) for option, call in calls.items() if usable}
+
+
 def _clipped(label: str | None) -> str | None:
-    return label and clip(label, 400)
+    return label and clip(label, _MAX_LABEL_CHARS)

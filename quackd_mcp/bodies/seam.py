@@ -122,6 +122,8 @@ class Verb(Generic[A]):
     """`ARM_MOTION` if it can move an arm's joints. `grips` implies `GRIP`."""
     effects_of: Callable[[A], Collection[str]] | None = None
     """The effects of one call, for a verb whose calls do not all have every one of `effects`."""
+    data_shape: str = ""
+    """The keys of `Outcome.data`, such as `{position: {x, y, z}, seen}`, for a model that writes a program."""
 
     def does(self, args: A | None = None) -> set[str]:
         """The effects of a call or, with no arguments, of any call."""

@@ -64,6 +64,10 @@ class State(BaseModel):
     operator_budget: Spent | None = None
     aborted: str | None = None
     """The `abort_when` rule that has fired."""
+    stops: int | None = None
+    """How many stops this server has had, if any. A program that was waiting learns of one from this."""
+    clock_s: float | None = None
+    """The robot's clock, from no particular start. Only the state resource gives it."""
 
 
 class Result(BaseModel):

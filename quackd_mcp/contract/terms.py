@@ -42,6 +42,8 @@ class Contract(Closed):
     abort_when: list[str]
     policy: Policy
     datasheet: Datasheet
+    verify: list[str] = []
+    """What the pilot and the relay must find true before they declare success. The server does not evaluate it."""
 
 
 class Briefing(Closed):

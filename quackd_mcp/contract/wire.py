@@ -5,6 +5,8 @@ CLASS = "quackd/class"
 """A verb's `VerbClass`. The task tools, such as `assess_task`, have none."""
 GRIPS = "quackd/grips"
 """True on a verb that is meant to change what is held."""
+DATA = "quackd/data"
+"""The keys of a verb's `data`, in a few characters, for a model that writes a program before it has seen a result."""
 
 # On a request.
 CLIENT = "quackd/client"
@@ -19,6 +21,10 @@ CALL_ID = "quackd/call-id"
 # On a result.
 RESULT = "quackd/result"
 """What `structuredContent` would hold, on a result of the relay's that has a picture."""
+FREE_READ = "quackd/free-read"
+"""True on a read that is made for a check. It passes the same gates, but costs no step and counts as no failure."""
+PROGRAM = "quackd/program"
+"""On a call that a program made: its `code` and the call's `line`. The server only shows them to the operator."""
 
 HEARTBEAT_S = 0.1
 

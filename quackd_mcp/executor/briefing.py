@@ -15,6 +15,7 @@ def briefing(file: DuckFile, contract: Contract, guide: str, notes: list[str], n
         f"Task: {duck.description}",
         file.body,
         _listed("Success means", duck.success),
+        _listed("Success is accepted only if these are true", duck.verify),
         _listed("Stop and declare failure when", contract.abort_when),
         _listed("manipulate takes only these instructions", instructions),
         f"Your manner: {duck.persona}" if duck.persona else "",

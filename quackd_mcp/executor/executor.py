@@ -44,7 +44,8 @@ class Executor:
     async def state(self, client: Client) -> State:
         self.server.heard(client)
         await self.server.latches.load()
-        return self.server.state(client, await read(self.server.body))
+        state = self.server.state(client, await read(self.server.body))
+        return state.model_copy(update={"clock_s": round(self.server.body.now(), 4)})
 
     async def call(
         self,
@@ -54,14 +55,18 @@ class Executor:
         call_id: str | None = None,
         report: Report | None = None,
         stops: int | None = None,
+        free: bool = False,
     ) -> Reply:
-        """`stops` is the count of stops when the call arrived, if it has waited since: a later one cancels it."""
+        """`stops` is the count of stops when the call arrived, if it has waited since: a later one cancels it.
+
+        A read that is `free` costs no step. That lets nothing more move, since reads work on a spent budget too.
+        """
         server = self.server
         server.heard(client)
         server.in_use = True
         result = CallResult("stopped", "The client cancelled the call or went away.")
         try:
-            result = await self._dispatch(client, canonical(tool), arguments, call_id, report, stops)
+            result = await self._dispatch(client, canonical(tool), arguments, call_id, report, stops, free=free)
         except Exception as error:
             result = CallResult("failed", explained(error))
         finally:
@@ -110,6 +115,7 @@ class Executor:
         report: Report | None,
         stops: int | None,
         ready: AdmittedCall | None = None,
+        free: bool = False,
     ) -> CallResult:
         """A verb that plans passes the gates twice: before its planning, and with its plan `ready`."""
         server = self.server
@@ -140,9 +146,9 @@ class Executor:
         verb = server.verbs[name]
         if server.stops != stops and gates.acts(verb):
             return CallResult.of(gates.halted(context) or Refusal("stopped", f"{name} was stopped before it began."))
-        args = gates.admit(context, verb, arguments)
+        args, free = gates.admit(context, verb, arguments), free and not gates.acts(verb)
         if isinstance(args, Refusal):
-            return self._charged(client, verb, CallResult.of(args))
+            return CallResult.of(args) if free else self._charged(client, verb, CallResult.of(args))
         admitted = ready if ready and server.motions == motions else AdmittedCall(server, client, verb, args)
         if verb.plan and admitted is not ready:
             motions, planned = server.motions, await admitted.planned()
@@ -150,10 +156,10 @@ class Executor:
             if isinstance(planned, Refusal) and fresh:
                 return self._charged(client, verb, CallResult.of(planned))
             ready = planned if fresh and isinstance(planned, AdmittedCall) else None
-            return await self._dispatch(client, name, arguments, call_id, report, stops, ready)
+            return await self._dispatch(client, name, arguments, call_id, report, stops, ready, free)
         if result := self._last_gates(client, context, verb, args):
             return self._charged(client, verb, result)
-        tasks = self._step(client)
+        tasks = [] if free else self._step(client)
         result = await (self._move(admitted, call_id, report) if gates.acts(verb) else admitted.look())
         if result.gate != "stopped":
             for task in tasks:

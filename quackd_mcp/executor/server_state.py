@@ -184,4 +184,5 @@ class ServerState:
             task=task.spent(now) if task else None,
             operator_budget=self.latches.operator_task.spent(now) if self.latches.operator_task else None,
             aborted=context.aborted,
+            stops=self.stops or None,
         )

@@ -106,4 +106,5 @@ def narrowed(base_contract: Contract, duck: Duck, sheet: Datasheet) -> Contract:
         abort_when=[line for line in aborts if not (base_contract.datasheet.tethered and only_about_battery(line))],
         policy=policy,
         datasheet=sheet,
+        verify=duck.verify,
     )

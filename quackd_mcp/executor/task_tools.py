@@ -15,6 +15,7 @@ from quackd_mcp.contract.datasheet import Needs
 from quackd_mcp.contract.duckfile import MAX_BYTES, DuckFile, bundled_duck, goal_duck, parse_duck
 from quackd_mcp.contract.results import Verdict
 from quackd_mcp.contract.verbs import ASK_PERSON, VerbClass
+from quackd_mcp.contract.verify import LOCATE, needs_locate
 from quackd_mcp.executor import gates
 from quackd_mcp.executor.briefing import briefing
 from quackd_mcp.executor.gates import MAX_ARGUMENT_CHARS, GateContext, Refusal
@@ -83,7 +84,8 @@ async def start_task(server: ServerState, client: Client, context: GateContext, 
         return CallResult("params", str(error))
     duck = file.duck
     forbidden = [verb for verb in duck.verbs.allow if verb in server.verbs and verb not in server.base_contract.allow]
-    if required := [verb for verb in duck.requires if verb in forbidden]:
+    needed = dict.fromkeys([*duck.requires, *(LOCATE for line in duck.verify if needs_locate(line))])
+    if required := [verb for verb in needed if verb in forbidden]:
         return CallResult(
             "allowlist", f"The task requires {', '.join(required)}, which the operator's contract forbids."
         )

@@ -9,11 +9,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from quackd_mcp.common.text import clip, printable
 
-Who = Literal["model", "plan", "stepper", "done", "failed"]
+Who = Literal["model", "plan", "program", "stepper", "check", "done", "failed"]
 
 _CHIPS: dict[Who, str] = {
     "model": "#8250df",
     "plan": "#0969da",
+    "program": "#0969da",
+    "check": "#1a7f37",
     "stepper": "#bc4c00",
     "done": "#1a7f37",
     "failed": "#cf222e",

@@ -70,7 +70,8 @@ class CallHandler:
             await self._ctx.session.report_progress(fraction, 1.0, message)
 
         call_id, stops = meta_text(self._ctx, wire.CALL_ID), self._request.stops if self._request else None
-        return await self._executor.call(self._client, self._params.name, self._arguments, call_id, report, stops)
+        free = dict(self._ctx.meta or {}).get(wire.FREE_READ) is True
+        return await self._executor.call(self._client, self._params.name, self._arguments, call_id, report, stops, free)
 
     async def _ask_now(self, question: Question) -> bool:
         """Ask in mid-call, and say whether there is an answer, from there or from the console."""

@@ -53,7 +53,8 @@ def _verb_tool(server: ServerState, verb: Verb[Any]) -> types.Tool:
             open_world_hint=False,
         ),
         _meta={wire.CLASS: (VerbClass.CONFIRM if gated else verb.kind).value}
-        | ({wire.GRIPS: True} if verb.grips else {}),
+        | ({wire.GRIPS: True} if verb.grips else {})
+        | ({wire.DATA: verb.data_shape} if verb.data_shape else {}),
     )
 
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from pilot.models.fake import ScriptedModel
+from pilot.programs.scripted import ScriptedModel
 from quackd_mcp.contract.duckfile import find_duck
 from tests.support.commands import SAMPLES, needs_samples, on_asyncio
 from tests.support.ducks import duck_text
@@ -33,7 +33,7 @@ async def scripted(tmp_path, name, body):
 @pytest.mark.parametrize("kind", MOBILE)
 async def test_our_lookout_reports_the_ball_and_leaves_the_base_where_it_was(tmp_path, kind):
     run = await scripted(tmp_path, f"{kind.replace('_', '-')}-lookout", body := body_of(f"{kind}:mock"))
-    assert run.totals("outcome", "llm_calls") == ("success", 2)
+    assert run.totals("outcome", "llm_calls") == ("success", 1)
     assert "Detected: ball" in run.summary["reason"]
     assert body.base.sense().pose == (0, 0, 0)
 

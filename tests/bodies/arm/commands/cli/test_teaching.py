@@ -7,7 +7,7 @@ import anyio
 import numpy as np
 import pytest
 
-from pilot.models.fake import ScriptedModel
+from pilot.programs.scripted import ScriptedModel
 from quackd_mcp.bodies.arm.backends.mock import MockServos
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration

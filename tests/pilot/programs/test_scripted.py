@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pilot.cli.decision import StepperOptions
-from pilot.models.fake import ScriptedModel, scripted_tasks
+from pilot.programs.scripted import ScriptedModel, scripted_tasks
 from quackd_mcp.bodies.seam import Outcome
 from quackd_mcp.contract.bundled import bundled
 from quackd_mcp.contract.duckfile import bundled_duck, parse_duck
@@ -23,10 +23,10 @@ async def perform(tmp_path, name, transport=None, **options):
 @pytest.mark.parametrize("plans", [True, False])
 async def test_a_script_completes_its_task(tmp_path, name, steps, plans):
     run = await perform(tmp_path, name, plans=plans)
-    assert run.totals("outcome", "steps", "llm_calls") == ("success", steps, 2 if plans else steps + 2)
+    assert run.totals("outcome", "steps", "llm_calls") == ("success", steps, 1 if plans else steps + 2)
 
 
-@pytest.mark.parametrize(("ok", "reason"), [(True, "shoulder_lift read -90"), (False, "did not succeed: jammed")])
+@pytest.mark.parametrize(("ok", "reason"), [(True, "the check failed: The joints read"), (False, "did not succeed: jammed")])
 async def test_a_script_declares_failure_when_the_arm_did_not_move(tmp_path, ok, reason):
     async def stay(args, call):
         return Outcome(ok, "jammed")

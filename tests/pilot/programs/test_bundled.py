@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from pilot.models.fake import ScriptedModel
+from pilot.programs.scripted import ScriptedModel
 from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.contract.duckfile import bundled_duck
@@ -26,10 +26,10 @@ async def perform(tmp_path, arm, name):
         ("arm-sort", {"cube": ("green_pad", 0.015), "blue_cube": ("yellow_pad", 0.015)}),
     ],
 )
-async def test_a_task_ends_with_each_cube_where_it_belongs_in_two_model_calls(tmp_path, name, ends):
+async def test_a_task_ends_with_each_cube_where_it_belongs_in_one_model_call(tmp_path, name, ends):
     async with simulated(load_scene(SO101, None, seed=7)) as arm:
         run = await perform(tmp_path, arm, name)
-        assert run.totals("outcome", "llm_calls") == ("success", 2)
+        assert run.totals("outcome", "llm_calls") == ("success", 1)
         for cube, (under, above_m) in ends.items():
             x, y, z = arm.where(under)
             assert math.dist(arm.where(cube), (x, y, z + above_m)) < 0.005

@@ -1,0 +1,5 @@
+assess_task("feasible", "The cubes are light and within reach.", needs={"manipulator": "gripper", "payload_kg": 0.02})
+pick("red cube")
+placed = place("green pad")
+go_to_pose("home")
+declare_success(f"The arm {placed['summary']}. It is empty and at home.")

@@ -1,0 +1,80 @@
+"""`--program` and `--routine`: what a run does before anybody is asked."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from quackd_mcp.common.errors import UsageError
+from quackd_mcp.common.files import read_text
+
+if TYPE_CHECKING:
+    from pilot.common.calls import ToolCall
+    from quackd_mcp.contract.routines import Routine
+
+
+@dataclass(frozen=True, kw_only=True)
+class StartOptions:
+    program: Path | None = None
+    """Start with this Python program. It needs no --llm; a model that is named takes over if the program breaks."""
+    routine: str | None = None
+    """Start with this saved routine, in the same way."""
+    argument: tuple[str, ...] = ()
+    """NAME=VALUE for one of the routine's parameters. Repeat it for more."""
+
+    @property
+    def given(self) -> bool:
+        return self.program is not None or self.routine is not None
+
+    def check(self, plans: bool) -> None:
+        if self.program is not None and self.routine is not None:
+            raise UsageError("give --program or --routine, not both")
+        if self.argument and self.routine is None:
+            raise UsageError("--argument is for a --routine")
+        if self.given and not plans:
+            raise UsageError("--no-plans turns programs off, so it cannot go with --program or --routine")
+
+    def goal(self) -> str | None:
+        """The goal of a run that was given no task."""
+        return f"Run {self.program.name if self.program else f'the routine {self.routine}'}." if self.given else None
+
+    def call(self, robot: str | None = None) -> "ToolCall | None":
+        """The first call, on the robot with this spec. Without a spec, it only finds mistakes early."""
+        from pilot.common.calls import ToolCall
+        from quackd_mcp.contract.routines import ROUTINES
+
+        if self.program is not None:
+            return ToolCall("run_program", {"code": read_program(self.program)}, "operator")
+        if self.routine is None:
+            return None
+        saved = ROUTINES.read()
+        if robot is None and sum(each.name == self.routine for each in saved.routines) > 1:
+            return None
+        routine = saved.find(self.routine, robot)
+        arguments = dict(_argument(text, routine) for text in self.argument)
+        routine.check_arguments(arguments)
+        return ToolCall("run_routine", {"name": routine.name, "arguments": arguments}, "operator")
+
+
+def read_program(path: Path) -> str:
+    from quackd_mcp.contract.routines import MAX_CODE_CHARS
+
+    code = read_text(path.expanduser(), 4 * MAX_CODE_CHARS).replace("\r\n", "\n").replace("\r", "\n")
+    if not code.strip():
+        raise UsageError(f"{path}: the program is empty")
+    if "\0" in code:
+        raise UsageError(f"{path}: not UTF-8 text; save it again with the encoding UTF-8")
+    if len(code) > MAX_CODE_CHARS:
+        raise UsageError(f"{path}: longer than the limit of {MAX_CODE_CHARS:,} characters")
+    return code
+
+
+def _argument(text: str, routine: "Routine") -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--argument '{text}' must be NAME=VALUE, for {routine.signature}")
+    if any(each.name == name and each.type != "string" for each in routine.parameters):
+        with suppress(ValueError):
+            return name, json.loads(value.lower(), parse_constant=str)
+    return name, value

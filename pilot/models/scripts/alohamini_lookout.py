@@ -1,3 +1,0 @@
-from pilot.models.scripts.xlerobot_lookout import script
-
-__all__ = ["script"]

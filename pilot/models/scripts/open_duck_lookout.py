@@ -1,3 +1,0 @@
-from pilot.models.scripts.microduck_lookout import script
-
-__all__ = ["script"]
