@@ -1,7 +1,7 @@
 """The choice rule: which calls a decider can pick, read from each tool's published JSON Schema.
 
-A verb is a choice when each parameter has a closed set of values, or can be left out because it is optional, nullable
-and null by default. A verb whose schema this module cannot read is not a choice, so only the model calls it.
+A verb is a choice when each parameter has a closed set of values, or can be left out because it is optional and
+has no default value. A verb whose schema this module cannot read is not a choice, so only the model calls it.
 """
 
 import math
@@ -133,7 +133,7 @@ def _values(schema: Any, root: Schema, required: bool) -> list[Any]:
     """The values that one parameter can take, or an empty list if they are not a closed set."""
     branches = list(_branches(schema, root, _MAX_DEPTH))
     values = [value for branch in branches for value in branch or ()]
-    omittable = not required and None in values and isinstance(schema, Mapping) and schema.get("default", 0) is None
+    omittable = not required and isinstance(schema, Mapping) and schema.get("default") is None
     if None in branches:
         return [_LEFT_OUT] if omittable else []
     unique = {repr(value): _LEFT_OUT if omittable and value is None else value for value in values}

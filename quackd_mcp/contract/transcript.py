@@ -67,6 +67,7 @@ class RunStartRow(RunIdentity, kind="run_start"):
     seed: int | None = None
     decision_llm: Json | None = None
     decision_price: Json | None = None
+    decision_floors: Mapping[str, float] | None = None
 
 
 class RunEndRow(RunIdentity, kind="run_end"):

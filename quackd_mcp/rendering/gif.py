@@ -14,8 +14,8 @@ Who = Literal["model", "plan", "program", "stepper", "check", "done", "failed"]
 _CHIPS: dict[Who, str] = {
     "model": "#8250df",
     "plan": "#0969da",
-    "program": "#0969da",
-    "check": "#1a7f37",
+    "program": "#1b7c83",
+    "check": "#9a6700",
     "stepper": "#bc4c00",
     "done": "#1a7f37",
     "failed": "#cf222e",

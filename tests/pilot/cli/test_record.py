@@ -35,7 +35,7 @@ def chips(path):
 def test_the_arms_gif_is_the_same_every_time_and_says_who_chose_each_call(tmp_path):
     assert [record("arm-stack", out=tmp_path / f"{name}.gif", speed=20) for name in "ab"] == [0, 0]
     assert (tmp_path / "a.gif").read_bytes() == (tmp_path / "b.gif").read_bytes()
-    assert chips(tmp_path / "a.gif") == ["model", "plan", "model", "done"]
+    assert chips(tmp_path / "a.gif") == ["model", "program", "check", "program", "done"]
 
 
 def test_a_planar_robot_is_filmed_in_motion(tmp_path):

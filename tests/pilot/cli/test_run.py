@@ -32,7 +32,7 @@ def test_the_grip_check_runs_on_the_default_arm_with_no_key_and_says_that_it_is_
     assert "a script stands in for the model" in done.stderr
     (run,) = runs_in(tmp_path / "runs")
     assert run.folder.name.endswith("-arm-grip-check-first-try")
-    assert run.totals("outcome", "robot", "steps", "llm_calls", "format") == ("success", "lerobot:mujoco", 5, 2, 1)
+    assert run.totals("outcome", "robot", "steps", "llm_calls", "format") == ("success", "lerobot:mujoco", 5, 1, 1)
     assert run.screen == done.stderr + done.stdout
 
 

@@ -26,7 +26,7 @@ async def test_a_script_completes_its_task(tmp_path, name, steps, plans):
     assert run.totals("outcome", "steps", "llm_calls") == ("success", steps, 1 if plans else steps + 2)
 
 
-@pytest.mark.parametrize(("ok", "reason"), [(True, "the check failed: The joints read"), (False, "did not succeed: jammed")])
+@pytest.mark.parametrize(("ok", "reason"), [(True, "the check failed"), (False, "did not succeed: jammed")])
 async def test_a_script_declares_failure_when_the_arm_did_not_move(tmp_path, ok, reason):
     async def stay(args, call):
         return Outcome(ok, "jammed")

@@ -5,6 +5,7 @@ import anyio
 import pytest
 from mcp import Client, StdioServerParameters, types
 
+from pilot.programs.tools import PROGRAM_TOOL_NAMES
 from quackd_mcp.bodies.seam import Verb
 from quackd_mcp.common.schema import Args
 from tests.support.chat import ASSESS, SUCCESS, move
@@ -121,8 +122,9 @@ async def test_the_command_serves_a_remote_robots_own_tools_over_stdio(tmp_path)
         env = os.environ | {"QUACKD_TOKEN": token}
         relay = StdioServerParameters(command=QUACKD[0], args=arguments, env=env, cwd=tmp_path)
         async with Client(relay, mode="legacy") as client, http_client(server.url, token) as direct:
-            *same, added = (await client.list_tools()).tools
-            assert (same, added.name) == ((await direct.list_tools()).tools, "run_plan")
+            listed, own = (await client.list_tools()).tools, (await direct.list_tools()).tools
+            assert listed[: len(own)] == own
+            assert [tool.name for tool in listed[len(own) :]] == ["run_plan", *PROGRAM_TOOL_NAMES]
             assert (await client.list_prompts()).prompts == (await direct.list_prompts()).prompts
             assert "lerobot:mock" in (await client.read_resource("quackd://datasheet")).contents[0].text
             assert (await call(client, "move_joints", **move(shoulder_pan=5)[1]))["gate"] == "verdict"

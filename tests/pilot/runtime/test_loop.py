@@ -238,11 +238,11 @@ def pictures(request):
 
 
 @on_asyncio
-async def test_each_model_turn_has_the_newest_frame_alone_and_the_stepper_none(tmp_path):
+async def test_each_model_turn_adds_the_newest_frame_and_the_stepper_none(tmp_path):
     with SystemOne(lambda request: "escalate") as decider:
         run, requests = await with_decider(tmp_path, decider, [[ASSESS], [go(1)], [SUCCESS]], ChangingBody(camera=True))
     frames = [b"\xff\xd8frame %d" % number for number in (1, 2, 3)]
-    assert list(map(pictures, requests)) == [[frame] for frame in frames]
+    assert list(map(pictures, requests)) == [frames[:1], frames[:2], frames]
     assert [(run.folder / row["path"]).read_bytes() for row in run.rows("frame")] == frames
     assert len(decider.requests) == 3
     assert "/9hmcmFtZS" not in json.dumps(decider.requests), "the frames in base64"
