@@ -42,7 +42,10 @@ async def test_mcpb_accepts_it_and_its_command_serves_the_simulator(bundle, tmp_
     words = [
         word.replace("${__dirname}", str(folder)).replace("${user_config.robot}", robot) for word in launch["args"]
     ]
-    server = StdioServerParameters(command=launch["command"], args=words, env=dict(os.environ), cwd=tmp_path)
+    # The bundle is not installed as a package, so the relay's server finds it only through its variables.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    env |= {name: value.replace("${__dirname}", str(folder)) for name, value in launch["env"].items()}
+    server = StdioServerParameters(command=launch["command"], args=words, env=env, cwd=tmp_path)
     async with Client(server, mode="legacy") as client:
         assert "run_plan" in [tool.name for tool in (await client.list_tools()).tools]
         assert (await call(client, "start_task", duck="arm-grip-check"))["ok"]
