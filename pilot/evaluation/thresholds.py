@@ -64,12 +64,11 @@ def _score(cases: Sequence[Case], threshold: float) -> ThresholdScore:
     return ThresholdScore(threshold, **counts)
 
 
-def supported(scores: Sequence[ThresholdScore], agreement: float) -> float | None:
-    """The lowest threshold shown to reach `agreement`. Any one could pass by luck, so `RISK` is split among them."""
-    shown = (score for score in scores if lower_bound(score.agreed, score.acted, RISK / len(scores)) >= agreement)
-    return min((score.threshold for score in shown), default=None)
+def reaches(score: ThresholdScore, agreement: float, thresholds: int) -> bool:
+    """Whether it is shown to reach `agreement`. Any threshold could pass by luck, so `RISK` is split among them."""
+    return lower_bound(score.agreed, score.acted, RISK / thresholds) >= agreement
 
 
 def needed(agreement: float, thresholds: int) -> int:
-    """The fewest answers, all of them right, with which `supported` can find a threshold."""
+    """The fewest answers, all of them right, with which a threshold `reaches` the agreement."""
     return math.ceil(math.log(RISK / thresholds) / math.log(agreement))

@@ -1,20 +1,54 @@
 """How figures read, in the terminal and on the page alike."""
 
 from pilot.common.price import dollars
-from pilot.report.figures import CHOOSERS, SOURCES, Figures
+from pilot.report.trust import Figures
 
-COLUMNS = {"turns": CHOOSERS, "seconds": ("all", *SOURCES), "cost": ("model", "stepper")}
+_RESTS_ON = {
+    "task": "checked by the task's verify",
+    "program": "checked by its program",
+    "model": "only claimed by the model",
+}
 
 
-def cells(line: Figures) -> dict[str, list[str]]:
-    """One run or one mean, under `COLUMNS`."""
-    waits = {"all": line["wall_s"], **line["seconds"]}
+def cells(line: Figures) -> dict[str, dict[str, str]]:
+    """One run or one mean, by group and column. Where a group has `all`, its other columns add up to that."""
+    turns, cost = line["turns"], line["cost_usd"]
     about = "~" if line["cost_estimated"] else ""
+    total = None if cost["model"] is None else sum(cost.values())
     return {
-        "turns": [f"{round(line['turns'][who], 1):g}" for who in COLUMNS["turns"]],
-        "seconds": [f"{waits[source]:.2f}" for source in COLUMNS["seconds"]],
-        "cost": [_dollars(line["cost_usd"]["model"]), about + _dollars(line["cost_usd"]["stepper"])],
+        "model": {"calls": _count(line["llm_calls"])},
+        "turns": {who: _count(count) for who, count in turns.items()},
+        "seconds": {name: _seconds(each) for name, each in {"all": line["wall_s"], **line["seconds"]}.items()},
+        "cost": {
+            name: (about if amount and name != "model" else "") + _dollars(amount)
+            for name, amount in {"all": total, **cost}.items()
+        },
     }
+
+
+def outcome(run: Figures) -> str:
+    if run["outcome"] != "success":
+        return str(run["outcome"])
+    return "checked success" if run["checked_by"] in ("task", "program") else "claimed success"
+
+
+def rests_on(run: Figures) -> str:
+    return _RESTS_ON.get(run["checked_by"], "")
+
+
+def outcomes(counts: Figures) -> dict[str, int]:
+    """How many runs ended in each way, leaving out the ways in which none did."""
+    ways = {
+        "did not succeed": counts["runs"] - counts["successes"] - counts["unfinished"],
+        "cut off or interrupted": counts["unfinished"],
+        "claimed success": counts["successes"] - counts["checked_successes"],
+        "checked success": counts["checked_successes"],
+    }
+    return {way: count for way, count in ways.items() if count}
+
+
+def tally(counts: Figures) -> str:
+    return ", ".join(f"{way}: {count}" for way, count in outcomes(counts).items())
 
 
 def share(given: Figures) -> str:
@@ -35,6 +69,14 @@ def facts(decider: Figures) -> dict[str, str]:
 
 def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def _count(count: float) -> str:
+    return f"{round(count, 1):g}"
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.2f}" if seconds < 1000 else f"{seconds:.0f}"
 
 
 def _dollars(amount: float | None) -> str:

@@ -6,8 +6,9 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pilot.report import formatting
-from pilot.report.figures import AGREEMENT, Figures
+from pilot.report.pictures import pictures
 from pilot.report.runs import RecordedRun
+from pilot.report.trust import AGREEMENT, Figures
 from quackd_mcp.common.errors import QuackdError, UsageError
 
 _MARK = '<meta name="generator" content="quackd report">'
@@ -26,8 +27,7 @@ def write_page(path: Path, report: Figures, runs: Sequence[RecordedRun]) -> None
         mark=_MARK,
         words=formatting,
         agreement=AGREEMENT,
-        told=list(zip(report["runs"], runs, strict=True)),
-        longest_s=max(run.wall_s for run in runs) or 1,
+        told=list(zip(report["runs"], runs, pictures(runs, path), strict=True)),
     )
     try:
         if path.is_file() and not _is_replaceable(path):

@@ -1,6 +1,6 @@
 import math
 
-from pilot.evaluation.thresholds import Case, needed, supported, table
+from pilot.evaluation.thresholds import Case, needed, reaches, table
 
 
 def test_each_case_falls_in_one_column():
@@ -10,7 +10,8 @@ def test_each_case_falls_in_one_column():
     assert found == [(3, 1, 2, 1, 4), (2, 1, 3, 1, 3), (3, 0, 4, 0, 1)]
 
 
-def test_the_supported_threshold_is_the_lowest_with_enough_agreement():
+def test_a_threshold_reaches_an_agreement_only_with_enough_right_answers():
     fewest, poor = needed(0.95, 3), [Case("a", "b", 0.55)] * 30
-    assert supported(table([Case("a", "a", 0.95)] * fewest + poor, [0.5, 0.6, 0.9]), 0.95) == 0.6
-    assert supported(table([Case("a", "a", 0.95)] * (fewest - 1) + poor, [0.5, 0.6, 0.9]), 0.95) is None
+    for count in (fewest - 1, fewest):
+        scores = table([Case("a", "a", 0.95)] * count + poor, [0.5, 0.6, 0.9])
+        assert [reaches(score, 0.95, 3) for score in scores] == [False, count == fewest, count == fewest]

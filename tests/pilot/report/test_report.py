@@ -1,57 +1,28 @@
 import json
-import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from playwright.sync_api import sync_playwright
 
 from pilot.cli.report import report
 from pilot.report.figures import figures
-from pilot.report.runs import read_run
+from pilot.report.formatting import cells
+from pilot.report.reader import read_run
 from quackd_mcp.common.errors import UsageError
+from tests.support.transcripts import PROGRAM, RUN, end, reported, shadow, start, verb, write
 
-HOSTILE = '"><script>document.title="owned"</script>[red]\x1b[2J'
-
-
-def start(**fields):
-    decider = {"name": "kev", "model": "k", "url": None}
-    return {"t": 0, "kind": "run_start", "format": 1, "duck": "grip", "model": "m", "decision_llm": decider, **fields}
-
-
-def verb(t, name, source="agent", planned=False, summary="done"):
-    common = {"name": name, "source": source, "planned": planned}
-    ended = {"t": t + 1, "kind": "verb_end", **common, "ok": True, "summary": summary, "elapsed_s": 1}
-    return [{"t": t, "kind": "verb_start", **common, "params": {}}, ended]
-
-
-def shadow(kind, confidence, agree, gate="taken"):
-    own = {"kind": "decision", "mode": "shadow", "turn": 1, "class": kind, "gate": gate, "latency_s": 9}
-    beside = {"decision_choice": "a", "decision_confidence": confidence, "decision_gate": gate, "agree": agree}
-    return [own, {"kind": "decision_shadow", "turn": 1, **beside}]
-
-
-RUN = [
-    start(),
-    {"t": 0.5, "kind": "decision", "gate": "escalate", "latency_s": 0.5, "cost_usd": 0.001, "usage_estimated": True},
-    {"t": 6.5, "kind": "llm", "latency_s": 6, "cost_usd": 0.05},
-    {"t": 6.5, "kind": "assess", "source": "agent", "planned": False, "ok": True, "verdict": "feasible"},
-    *verb(6.5, "gripper", planned=True, summary=HOSTILE),
-    {"t": 8, "kind": "decision", "gate": "taken", "latency_s": 0.5, "cost_usd": 0.001},
-    *verb(8, "stop", "decision"),
-    {"t": 10, "kind": "run_end", "outcome": "success"},
+WAITS = [
+    {"t": 1, "kind": "advice", "use": "skills", "outcome": "acted", "latency_s": 1, "cost_usd": 0.005},
+    {"t": 1, "kind": "observation"},
+    {"t": 3, "kind": "llm", "latency_s": 2, "cost_usd": 0.02},
+    {"t": 3, "kind": "verb_start", "name": "gripper"},
+    {"t": 34, "kind": "verb_end", "name": "gripper", "ok": True, "elapsed_s": 31, "person_s": 30},
+    {"t": 34, "kind": "verb_start", "name": "files__write"},
+    {"t": 35, "kind": "advice", "use": "triage", "outcome": "unsure", "latency_s": 1, "cost_usd": 0.003},
+    {"t": 39, "kind": "permission", "ruling": "person"},
+    {"t": 41, "kind": "verb_end", "name": "files__write", "ok": True, "elapsed_s": 7},
+    {"t": 41, "kind": "observation"},
 ]
-
-
-def write(folder, rows):
-    folder.mkdir(parents=True, exist_ok=True)
-    (path := folder / "transcript.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
-
-
-def reported(capsys, *folders):
-    report(*folders, as_json=True)
-    return json.loads(capsys.readouterr().out)
 
 
 def test_turns_time_and_cost_are_put_down_to_their_sources(tmp_path, capsys):
@@ -59,26 +30,54 @@ def test_turns_time_and_cost_are_put_down_to_their_sources(tmp_path, capsys):
     write(tmp_path / "b", [start(decision_llm=None), {"t": 3, "kind": "llm", "latency_s": 3, "cost_usd": None}])
     found = reported(capsys, tmp_path, tmp_path / "a")
     run, unpriced = found["runs"]
-    assert run["turns"] == {"model": 1, "plan": 1, "stepper": 1}
-    assert run["seconds"] == {"model": 6, "stepper": 1, "robot": 2, "other": 1}
-    assert (run["cost_usd"], run["cost_estimated"]) == ({"model": 0.05, "stepper": 0.002}, True)
+    assert run["turns"] == {"model": 1, "plan": 1, "program": 0, "stepper": 1}
+    assert run["seconds"] == {"model": 6, "stepper": 1, "advice": 0, "robot": 2, "person": 0, "other": 1}
+    assert (run["cost_usd"], run["cost_estimated"]) == ({"model": 0.05, "stepper": 0.002, "advice": 0}, True)
     assert (run["coverage"]["rate"], unpriced["cost_usd"]["model"], unpriced["outcome"]) == (0.5, None, "cut off")
     assert (len(found["setups"]), len(found["deciders"]), list(tmp_path.glob("*.html"))) == (2, 1, [])
 
 
-def test_each_class_gets_the_floor_that_its_data_supports_or_the_reason_for_none(tmp_path, capsys):
-    rows = shadow("intent", 0.92, True) * 100 + shadow("intent", 0.75, False, "below_floor") * 20
-    rows += shadow("intent", 0.99, False, "done") * 20 + shadow("read", 0.99, True) * 96
-    rows += shadow("brake", 1, True) * 60 + shadow("brake", 1, False) * 60
-    write(tmp_path, [start(), *rows])
-    found = reported(capsys, tmp_path)
-    (decider,) = found["deciders"]
-    brake, read, intent, _ = decider["classes"]
-    assert [each["supported_floor"] for each in (brake, read, intent)] == [None, None, 0.8]
-    assert (brake["finding"][:4], read["finding"]) == ("none", "too little data (96 of 97 answers)")
-    assert [(each["count"], each["of"]) for each in decider["calibration"]] == [(0, 20), (100, 100), (156, 236)]
-    assert (decider["agreement"]["of"], decider["agreement_when_acting"]["of"]) == (356, 316)
-    assert found["runs"][0]["seconds"]["stepper"] == 0, "nothing waits for a shadow"
+def test_advice_a_person_and_a_model_that_never_answered_each_get_their_own_time_and_cost(tmp_path, capsys):
+    write(tmp_path, [start(), *WAITS, end(101, "error", "the model timed out")])
+    (run,) = reported(capsys, tmp_path)["runs"]
+    assert run["seconds"] == {"model": 62, "stepper": 0, "advice": 2, "robot": 3, "person": 34, "other": 0}
+    assert (cells(run)["cost"]["all"], cells(run)["model"]["calls"]) == ("$0.028", "1")
+
+
+def test_a_mean_is_of_finished_runs_that_had_the_same_goal_and_were_all_real_or_all_dry(tmp_path, capsys):
+    wave = {"duck": "goal", "goal": "Wave", "digest": "aaaaaaaa"}
+    runs = [
+        [start(**wave), end(10, checked_by="program")],
+        [start(**wave), end(20)],
+        [start(**wave), *verb(1, "gripper")],
+        [start(**wave), end(1, "aborted", "interrupted")],
+        [start(**wave, dry_run=True), end(3)],
+        [start(duck="goal", command=["quackd", "pilot", "--goal=Nod"], digest="bbbbbbbb"), end(4)],
+        [start(digest="cccccccc"), end(5)],
+        [start(digest="dddddddd"), *verb(1, "gripper")],
+    ]
+    for number, rows in enumerate(runs):
+        write(tmp_path / str(number), rows)
+    setups = reported(capsys, tmp_path)["setups"]
+    assert {each["setup"].replace(", m, kev:k", ""): each["wall_s"] for each in setups} == {
+        '"Wave"': 15,
+        '"Wave", dry run': 3,
+        '"Nod"': 4,
+        "grip, version cccccc": 5,
+        "grip, version dddddd": None,
+    }
+    assert [setups[0][key] for key in ("runs", "successes", "checked_successes", "unfinished")] == [4, 2, 1, 2]
+    report(tmp_path)
+    assert capsys.readouterr().out.startswith("cut off: Its record has no ending")
+
+
+def test_one_run_in_a_newer_format_is_named_and_the_rest_are_reported(tmp_path, capsys):
+    write(tmp_path / "new", [start(format=2)])
+    write(tmp_path / "old", RUN)
+    report(tmp_path)
+    said = capsys.readouterr()
+    assert ("success" in said.out, "new has format 2" in said.err) == (True, True)
+    assert "new has format 2" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_transcript_cut_anywhere_still_reports(tmp_path, capsys):
@@ -92,7 +91,7 @@ def test_a_transcript_cut_anywhere_still_reports(tmp_path, capsys):
     assert ("cut off" in shown, "damaged, and left out: 1" in shown, "~$0.002" in shown) == (True, True, True)
 
 
-ROWS = [*RUN, *shadow("read", 0.9, True)]
+ROWS = [*RUN[:-1], *shadow("read", 0.9, True), *PROGRAM, *WAITS, RUN[-1]]
 JUNK = st.sampled_from([None, "nan", float("nan"), -1, 1e308, 10**400, [], {"a": []}, True, "\ud800"])
 
 
@@ -115,25 +114,3 @@ def test_what_is_no_run_or_too_new_or_not_our_page_is_refused(tmp_path):
     with pytest.raises(UsageError, match="left alone"):
         report(tmp_path)
     assert (tmp_path / "report.html").read_text() == "my own"
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_stands_alone_in_a_browser_and_keeps_text_as_text(tmp_path, capsys):
-    for number in range(5):
-        write(tmp_path / f"run {number} é", [start(duck=HOSTILE), *RUN[1:], *shadow("read", 0.9, True)])
-    report(tmp_path)
-    report(*tmp_path.iterdir())
-    assert "\x1b" not in (shown := capsys.readouterr().out)
-    assert "[red]" in shown
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
-    ):
-        page, fetched = browser.new_page(viewport={"width": 400, "height": 800}), []
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert (page.title(), page.locator("script").count(), len(fetched)) == ("quackd report", 0, 1)
-        cells = page.locator(".run").first.locator(".turns i").all()
-        assert [cell.get_attribute("class") for cell in cells] == ["model", "plan", "stepper"]
-        assert page.locator("svg circle").count() == 1
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
