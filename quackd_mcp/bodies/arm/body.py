@@ -33,6 +33,7 @@ from quackd_mcp.bodies.arm.verbs.joints import joint_verbs
 from quackd_mcp.bodies.arm.verbs.locate import locate_verb
 from quackd_mcp.bodies.arm.verbs.pick_place import PickAndPlace
 from quackd_mcp.bodies.arm.verbs.playback import Playback
+from quackd_mcp.bodies.arm.verbs.pushing import Pushing
 from quackd_mcp.bodies.arm.verbs.reaching import Reaching
 from quackd_mcp.bodies.camera import Camera, Sketch, drawn, observe_verb
 from quackd_mcp.bodies.seam import Body, Call, Command, Outcome, Picture, Reading, Setup, Verb
@@ -79,7 +80,7 @@ class ArmBody(Body):
         self.policy = None if given is None else PolicyVerbs(arm, given, self.cameras, self.now)
 
         verbs = [*joint_verbs(arm, scene), *Reaching(arm, scene).verbs(), *Playback(arm, scene).verbs()]
-        verbs += PickAndPlace(arm, scene, locator).verbs()
+        verbs += [*PickAndPlace(arm, scene, locator).verbs(), *Pushing(arm, scene, locator).verbs()]
         commands = servo_commands(arm, self.parking, self.hardware) | Teaching(arm, scene).commands
         if self.cameras:
             verbs += [observe_verb(self), locate_verb(arm, scene, locator, self.cameras[0])]

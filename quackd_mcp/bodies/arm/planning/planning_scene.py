@@ -21,7 +21,7 @@ from quackd_mcp.bodies.arm.models.joints import ELBOW, GRIPPER, HAND, Angles, Po
 from quackd_mcp.bodies.arm.planning.contact import ContactRules, between_jaws
 from quackd_mcp.bodies.arm.planning.kinematics import pitch_of
 from quackd_mcp.bodies.arm.planning.obstacles import LEAST_MARGIN_M, TABLE, Collision, CollisionWorld, Obstacle
-from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, in_the_hand, support_of
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, in_the_hand, riding_on
 from quackd_mcp.bodies.seam import Reading, Refused
 from quackd_mcp.common.geometry import Box, Frame, Z, between, by_axis, enclosing, in_metres, shifted, upright
 from quackd_mcp.common.numbers import rounded
@@ -108,13 +108,9 @@ class PlanningScene:
 
     def loose(self, things: Sequence[Target], now: Snapshot) -> list[Target]:
         """Those of `things` that do not go with the hand."""
-        if (held := self.held(now)) is None:
-            return [self._let_go.get(thing, thing) for thing in things]
-        riding = {held.name}
-        for thing in sorted(things, key=lambda thing: thing.box.bottom):
-            if (support := support_of(thing, things)) and support.name in riding:
-                riding.add(thing.name)
-        return [self._let_go.get(thing, thing) for thing in things if thing.name not in riding]
+        held = self.held(now)
+        carried = {thing.name for thing in (held, *riding_on(held, things))} if held else set()
+        return [self._let_go.get(thing, thing) for thing in things if thing.name not in carried]
 
     def touching(self, names: Iterable[str] | None) -> AbstractContextManager[None]:
         """Within it, motions may touch the things that these words name."""

@@ -77,6 +77,10 @@ class Target:
 class Unclear(Refused):
     """The thing that was named has been seen, but not well enough to work with."""
 
+    def __init__(self, message: str, name: str) -> None:
+        super().__init__(message)
+        self.name = name
+
 
 def shell(box: Box, round: bool) -> list[Box]:
     """The floor and the walls of a hollow thing, as boxes. A round floor is three strips that cross."""
@@ -131,6 +135,16 @@ def support_of(thing: Target, things: Sequence[Target]) -> Target | None:
     return max(under, key=lambda each: each[0])[1] if under else None
 
 
+def riding_on(thing: Target, things: Sequence[Target]) -> list[Target]:
+    """What would go with it if it were moved, the lowest first."""
+    riding: list[Target] = []
+    for other in sorted(things, key=lambda other: other.box.bottom):
+        support = support_of(other, things)
+        if support and support.name in (thing.name, *(each.name for each in riding)):
+            riding.append(other)
+    return riding
+
+
 def words_of(name: str) -> tuple[str, ...]:
     """Names with the same words are the same name, however they are spaced, cased or encoded."""
     return tuple(re.findall(r"[^\s_-]+", normalize("NFKC", name).casefold()))
@@ -181,7 +195,7 @@ class ObjectLocator:
         said = f"'{clip(name, 60)}'"
         if len(fitting) == 1:
             if fitting[0].unclear:
-                raise Unclear(f"{said} is not seen clearly enough; move the arm out of the view, or give x and y")
+                raise Unclear(f"{said} is not seen clearly enough; move the arm out of the view, or give x and y", name)
             return fitting[0]
         if fitting:
             raise Refused(f"{said} could be any of {', '.join(target.name for target in fitting)}; name one")

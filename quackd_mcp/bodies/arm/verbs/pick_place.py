@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.controller import Snapshot
-from quackd_mcp.bodies.arm.control.motions import JointTarget
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, Angles
+from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage
+from quackd_mcp.bodies.arm.models.joints import GRIPPER
 from quackd_mcp.bodies.arm.planning.contact import ContactRules
-from quackd_mcp.bodies.arm.planning.planning_scene import ALIGN, UNALIGNED_MARGIN_M, PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target
+from quackd_mcp.bodies.arm.planning.targets import Target, is_inside, riding_on, support_of
 from quackd_mcp.bodies.arm.verbs.arguments import Metres, Words
-from quackd_mcp.bodies.arm.verbs.joints import OPEN
+from quackd_mcp.bodies.arm.verbs.handling import CAREFUL, QUICK, Handling, Interrupted, NeedsALook, in_or_on
+from quackd_mcp.bodies.arm.verbs.joints import CLOSE, OPEN
 from quackd_mcp.bodies.arm.verbs.running import grip_in_words, planned, reporting
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
 from quackd_mcp.common.geometry import Box, Vector, by_axis, in_metres, upright
@@ -25,12 +24,16 @@ from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
 
 if TYPE_CHECKING:
-    from quackd_mcp.bodies.arm.planning.grasps import GraspPlan
+    from quackd_mcp.bodies.arm.planning.hand_moves import GraspPlan
 
 LANDED_WITHIN_M = 0.01
 _SAME_PLACE_M, _IN_HAND_M = 0.01, 0.02
-# How much further the gripper opens where it cannot open fully, in percent, and how long a thing takes to land.
-_AJAR, _LANDING_S = 15, 0.2
+# How much further the gripper opens where it cannot open fully, in percent.
+_AJAR = 15
+_TURNED_WITHIN_DEG = 10
+_ROLLS = ("sphere", "lying cylinder")
+
+Yaw = Annotated[float, Field(ge=-180, le=180)]
 
 
 class Where(Args):
@@ -51,13 +54,20 @@ class Pick(Where):
     target: Words = "object"
     z: Metres | None = Field(None, description="The height of its centre. By default it stands on the table.")
     size: Annotated[float, Field(gt=0, le=1)] = Field(0.03, description="At x, y it is taken for a cube this wide.")
-    yaw: Annotated[float, Field(ge=-180, le=180)] | None = Field(None, description="How it is turned, in degrees.")
+    yaw: Yaw | None = Field(None, description="How it is turned, in degrees.")
     max_s: Annotated[float, Field(ge=1, le=60)] = Field(20, description="Only a policy uses this.")
 
 
 class Place(Where):
-    target: Words | None = Field(None, description="What to set it on.")
+    target: Words | None = Field(None, description="What to set it on, or in if that is hollow.")
     z: Metres | None = Field(None, description="The height of its centre. By default it rests on whatever is there.")
+    yaw: Yaw | None = Field(None, description="Degrees, as locate gives them.")
+
+    @model_validator(mode="after")
+    def _somewhere_to_turn_it(self) -> Self:
+        if self.here and self.yaw is not None:
+            raise ValueError("yaw needs a target, or x and y")
+        return self
 
     @property
     def here(self) -> bool:
@@ -67,62 +77,63 @@ class Place(Where):
         return [GRIP] if self.here else [GRIP, ARM_MOTION]
 
 
-class _Interrupted(Exception):
-    """The arm has moved, and the rest cannot be done."""
-
-
 @dataclass(frozen=True)
 class _GraspTask:
     plan: "GraspPlan"
     thing: Target
     onto: Target | None = None
+    touch: frozenset[str] = frozenset()
+    """The names by which the thing is known as an obstacle."""
 
 
-def _over(box: Box, x: float, y: float) -> bool:
-    return box.padded((0, 0, math.inf)).contains((x, y, box.centre[2]))
+_Planned = _GraspTask | NeedsALook[_GraspTask]
 
 
-class PickAndPlace:
-    def __init__(self, arm: Arm, scene: PlanningScene, locator: ObjectLocator) -> None:
-        self._arm, self._scene, self._locator = arm, scene, locator
-
+class PickAndPlace(Handling):
     def verbs(self) -> list[Verb[Any]]:
-        guide, timeout_s = self._locator.guide, 20 + 2400 / self._arm.speed
-        pick = f"Pick a thing up from above and lift it 5 cm, by its name or at x, y. {guide}"
+        pick = f"Pick a thing up from above and lift it 5 cm, by its name or at x, y. {self._locator.guide}"
         place = (
-            "Let go of what is held: here, or set down on a target or at x, y, after which the hand rises clear, "
-            "and turns aside if it hides the thing from the camera."
+            "Set down what is held: on a free spot of a target, inside a hollow one, or at x, y. With neither, let go "
+            "here. The hand then rises clear, and turns aside if it hides the thing from the camera."
         )
-        both: dict[str, Any] = {"timeout_s": timeout_s, "grips": True, "effects": [ARM_MOTION]}
+        both: dict[str, Any] = {"timeout_s": self._timeout_s, "grips": True, "effects": [ARM_MOTION]}
         return [
-            Verb("pick", pick, Pick, **planned(self._arm, self.plan_pick, self.pick), **both),
+            Verb(
+                "pick",
+                pick,
+                Pick,
+                data_shape="{target, position: {x, y, z}}",
+                **planned(self._arm, self.plan_pick, self.pick),
+                **both,
+            ),
             Verb(
                 "place",
                 place,
                 Place,
                 check=_holding,
                 effects_of=Place.effects,
+                data_shape="{position: {x, y, z}, on, seen: bool}",
                 **planned(self._arm, self.plan_place, self.place),
                 **both,
             ),
         ]
 
-    async def plan_pick(self, args: Pick) -> _GraspTask:
-        return await self._scene.plan(self._arm, partial(self._plan_pick, args, await self._locator.survey()))
+    async def plan_pick(self, args: Pick) -> _Planned:
+        return await self._look_and_plan(partial(self._plan_pick, args))
 
-    async def plan_place(self, args: Place) -> _GraspTask | JointTarget:
+    async def plan_place(self, args: Place) -> _Planned | JointTarget:
         """For letting go where it is, only the jaw's target."""
         if args.here:
             return await self._scene.plan(self._arm, self._opening)
-        return await self._scene.plan(self._arm, partial(self._plan_place, args, await self._locator.survey()))
+        return await self._look_and_plan(partial(self._plan_place, args))
 
-    async def pick(self, args: Pick, task: _GraspTask, call: Call) -> Outcome:
+    async def pick(self, args: Pick, made: _Planned, call: Call) -> Outcome:
+        task = await self._finished_plan(made)
         name = task.thing.name
-        self._scene.grasping = replace(task.thing, box=task.plan.thing)
+        self._scene.grasping = replace(task.thing, box=task.plan.thing, parts=())
         try:
-            with self._scene.under(ContactRules(frozenset([name]), close=True)):
-                now = await self._carry_out(task.plan, call, picking=True)
-        except _Interrupted as why:
+            now = await self._carry_out(task, call, picking=True)
+        except Interrupted as why:
             self._scene.forget_held()
             return Outcome(False, f"did not pick up {name}: {why}")
         finally:
@@ -140,20 +151,19 @@ class PickAndPlace:
         summary = f"picked up {name} at {in_metres(was)}, from {source}; the gripper still holds it after lifting"
         return Outcome(True, summary, {"target": name, "position": by_axis(was), "source": source})
 
-    async def place(self, args: Place, task: _GraspTask | JointTarget, call: Call) -> Outcome:
-        if not isinstance(task, _GraspTask):
-            moved = await self._arm.follow([task], 0, reporting(call, "letting go"))
+    async def place(self, args: Place, made: _Planned | JointTarget, call: Call) -> Outcome:
+        if isinstance(made, Sequence):
+            moved = await self._arm.follow([made], 0, reporting(call, "letting go"))
             return Outcome(moved.ok, moved.failure or f"let go; {grip_in_words(moved)}")
+        task = await self._finished_plan(made)
         name, meant = task.thing.name, task.plan.thing.centre
         try:
-            with self._scene.under(ContactRules(frozenset([name]), close=True)):
-                await self._carry_out(task.plan, call, picking=False)
-        except _Interrupted as why:
+            await self._carry_out(task, call, picking=False)
+            found, under = await self._at_rest(replace(task.thing, box=task.plan.thing, parts=()))
+        except Interrupted as why:
             return Outcome(False, f"did not finish setting {name} down: {why}")
-        await self._arm.dwell(_LANDING_S)
-        on = f"on {task.onto.name} " if task.onto else ""
-        found = await self._locator.recheck(replace(task.thing, box=task.plan.thing))
         if found is None:
+            on = f"{in_or_on(task.onto)} " if task.onto else ""
             summary = (
                 f"let go of {name} {on}at {in_metres(meant)}. The gripper is empty; nothing saw where it came to rest"
             )
@@ -161,11 +171,13 @@ class PickAndPlace:
         # Let go at a height that was asked for, it is meant to fall.
         lies, axes = found.box.centre, 3 if args.z is None else 2
         miss_m = math.dist(lies[:axes], meant[:axes])
-        data = {"position": by_axis(lies), "seen": True, "source": found.source, "miss_m": round(miss_m, 4)}
-        where = f"{in_metres(lies)}, {miss_m * 1000:.0f} mm from the aim, going by {found.source}"
-        if miss_m > LANDED_WITHIN_M:
-            return Outcome(False, f"let go of {name}, but it came to rest at {where}", data)
-        return Outcome(True, f"set {name} down {on}at {where}", data)
+        data = {"position": by_axis(lies), "on": under.name if under else "table", "seen": True, "source": found.source}
+        data["miss_m"] = round(miss_m, 4)
+        aim = "" if task.plan.dropped else f", {miss_m * 1000:.0f} mm from the aim"
+        where = f"at {in_metres(lies)} {in_or_on(under)}{aim}, going by {found.source}"
+        if fault := _misplaced(args, task, found, under, miss_m):
+            return Outcome(False, f"let go of {name}, but it came to rest {where}: {fault}", data)
+        return Outcome(True, f"set {name} down {where}", data)
 
     def _opening(self, now: Snapshot) -> JointTarget:
         """Wide open or, where there is no room for that, enough to let go."""
@@ -181,7 +193,7 @@ class PickAndPlace:
 
         if now.holding:
             raise Refused("the gripper is holding something already; place it first")
-        planner = self._scene.planner(now)
+        planner = self._planner(seen, now)
         if args.x is None or args.y is None:
             thing = self._locator.choose(args.target, seen)
         else:
@@ -189,76 +201,67 @@ class PickAndPlace:
         try:
             if thing.flat:
                 raise Refused("it is a flat mark on the table")
-            if above := next((t for t in seen if _rests_on(t, thing)), None):
-                raise Refused(f"{above.name} is on top of it")
-            plan = plan_pick(planner.close, self._scene.start(now), thing, [t for t in seen if t is not thing])
+            if not thing.hollow and (above := riding_on(thing, seen)):
+                raise Refused(f"{above[0].name} is on top of it")
+            # A position that was given is how something unclear is picked.
+            same = {
+                each.name
+                for each in planner.things
+                if thing not in seen and not each.hollow and each.box.contains(thing.box.centre)
+            }
+            others = (each for each in planner.things if each.name not in {thing.name, *same})
+            planner = replace(planner, things=[thing, *others])
+            plan = plan_pick(planner, self._scene.start(now), thing)
         except Refused as why:
             raise self._refusal(f"cannot pick up {thing.name}: {why}") from None
-        return self._fit_to_move(_GraspTask(plan, thing), now)
+        return self._fit_to_move(_GraspTask(plan, thing, touch=frozenset(same)), now)
 
     def _plan_place(self, args: Place, seen: Sequence[Target], now: Snapshot) -> _GraspTask:
-        from quackd_mcp.bodies.arm.planning.grasps import plan_place
+        from quackd_mcp.bodies.arm.planning.placements import Destination, plan_place
 
         if (held := self._scene.held(now)) is None:
             raise Refused("nothing is held any more")
-        planner, others = self._scene.planner(now), [t for t in seen if t.name != held.name]
+        others, spot = self._scene.loose(seen, now), None
+        onto: Target | None
         if args.x is None or args.y is None:
-            named = self._locator.choose(args.target or "", seen)
-            if named.name == held.name:
-                raise Refused(f"{held.name} is what the gripper holds; name what to set it on")
-            x, y, _ = named.box.centre
+            onto = self._locator.choose(args.target or "", seen)
+            if onto not in others:
+                raise Refused(f"{onto.name} is what the gripper holds; name what to set it on")
         else:
-            x, y = args.x, args.y
-        onto = max((t for t in others if _over(t.box, x, y)), key=lambda t: t.box.top, default=None)
-        solid = onto.box if onto and not onto.flat else None
-        surface_m = solid.top if solid else planner.world.table_m
-        spot = x, y, surface_m if args.z is None else max(surface_m, args.z - held.box.half[2])
+            spot = args.x, args.y
+            there = (thing for thing in others if thing.covers((*spot, 0)) and not thing.unclear)
+            onto = max(there, key=lambda thing: thing.surface_m, default=None)
+        to = Destination(onto, spot, args.z, None if args.yaw is None else math.radians(args.yaw))
         try:
-            plan = plan_place(planner.close, self._scene.start(now), held.box, spot, solid, others)
+            plan = plan_place(self._planner(seen, now), self._scene.start(now), held, to)
         except Refused as why:
             raise self._refusal(f"cannot set {held.name} down there: {why}") from None
         return self._fit_to_move(_GraspTask(plan, held, onto), now)
 
-    def _refusal(self, why: str) -> Refused:
-        unaligned = self._scene.table()[1] == UNALIGNED_MARGIN_M
-        return Refused(f"{why}; {ALIGN}" if unaligned else why)
-
     def _fit_to_move(self, task: _GraspTask, now: Snapshot) -> _GraspTask:
-        """Heat and alarms refuse it now, rather than half way."""
-        path = [*task.plan.descent, (*task.plan.descent[-1][:GRIPPER], task.plan.jaw)]
-        self._arm.allowed([self._scene.pose(pose) for pose in path], now)
+        self._require_fit([*task.plan.descent, (*task.plan.descent[-1][:GRIPPER], task.plan.jaw)], now)
         return task
 
-    async def _carry_out(self, plan: "GraspPlan", call: Call, picking: bool) -> Snapshot:
-        # While something is held the jaw is left out of the targets, so that it keeps its squeeze.
-        def targets(path: Sequence[Angles], with_jaw: bool) -> list[JointTarget]:
-            return [self._scene.pose(pose if with_jaw else pose[:GRIPPER]) for pose in path[1:]]
-
-        jaw = (*OPEN[:GRIPPER], self._scene.pose((*plan.descent[-1][:GRIPPER], plan.jaw))[GRIPPER])
-        stages: list[tuple[str, list[JointTarget], bool]] = [
-            ("approaching", targets(plan.approach, picking), not picking),
-            ("coming down", targets(plan.descent, False), not picking),
-            ("gripping" if picking else "letting go", [jaw], picking),
-            ("rising", targets(plan.ascent, False), picking),
+    async def _carry_out(self, task: _GraspTask, call: Call, picking: bool) -> Snapshot:
+        """Three motions: in to the thing with no stop, the jaw alone, and out again."""
+        plan = task.plan
+        jaw = Stage([(*OPEN[:GRIPPER], self._scene.pose((*plan.descent[-1][:GRIPPER], plan.jaw))[GRIPPER])], 0)
+        way_in = [self._stage(plan.approach, QUICK, with_jaw=picking), self._stage(plan.descent, CAREFUL)]
+        motions = [
+            ("approaching", way_in, (0, 0.6), not picking),
+            ("gripping" if picking else "letting go", [jaw], (0.6, 0.8), picking),
+            ("rising", [self._stage(plan.ascent, QUICK)], (0.8, 1), picking),
         ]
-        for index, (doing, stage, holding) in enumerate(stages):
-            progress = partial(_stage_progress, call, doing, index / len(stages), 1 / len(stages))
-            try:
-                moved = await self._arm.follow(stage, 0 if stage == [jaw] else None, progress)
-                if holding and stage != [jaw] and moved.ok and not moved.after.holding:
+        with self._scene.under(ContactRules(task.touch | {task.thing.name}, close=True)):
+            for doing, stages, span, holding in motions:
+                moved = await self._move(stages, doing, call, span)
+                if holding and stages != [jaw] and not moved.after.holding:
                     # A thing can shift in the jaws without falling, which takes up the squeeze.
-                    moved = await self._arm.grip(0)
-            except Refused as refusal:
-                if not index:
-                    raise
-                raise _Interrupted(f"before {doing}, {refusal}") from None
-            if moved.failure:
-                raise _Interrupted(f"while {doing}, {moved.failure}")
-            if moved.after.holding != holding:
-                raise _Interrupted(
-                    grip_in_words(moved) if stage == [jaw] or not holding else f"it slipped out while {doing}"
-                )
-            self._scene.held(moved.after)
+                    moved = await self._move([Stage([CLOSE], 0)], "gripping again", call, (span[1], span[1]))
+                if moved.after.holding != holding:
+                    slipped = holding and stages != [jaw]
+                    raise Interrupted(f"it slipped out while {doing}" if slipped else grip_in_words(moved))
+                self._scene.held(moved.after)
         return moved.after
 
 
@@ -266,20 +269,36 @@ def _holding(args: Place, reading: Reading) -> str | None:
     return None if reading.holding else "nothing is held; gripper(open=true) opens an empty gripper"
 
 
-def _stage_progress(call: Call, doing: str, before: float, share: float, fraction: float) -> None:
-    call.progress(before + share * fraction, doing)
-
-
-def _rests_on(upper: Target, lower: Target) -> bool:
-    return upper.box.bottom > lower.box.centre[2] and _over(lower.box, *upper.box.centre[:2])
+def _misplaced(args: Place, task: _GraspTask, found: Target, under: Target | None, miss_m: float) -> str | None:
+    """What is wrong with where a thing has come to rest, or None."""
+    onto = task.onto
+    if onto and onto.hollow:
+        # In something deep, it may lie on what was there before, so long as it is wholly below the rim.
+        on_its_floor = under is not None and under.name == onto.name
+        if not (is_inside(found, onto) and (on_its_floor or found.box.top <= onto.box.top)):
+            return f"that is not in {onto.name}"
+    elif (
+        onto
+        and args.target
+        and not (support_of(found, [onto]) and (under is None or under.flat or under.name == onto.name))
+    ):
+        return f"that is not on {onto.name}"
+    if miss_m > LANDED_WITHIN_M + found.error_m and not (args.target and (task.plan.dropped or found.shape in _ROLLS)):
+        return "that is too far"
+    if args.yaw is not None and not found.round:
+        x, y, _ = found.box.half
+        alike_deg = 90 if abs(x - y) <= 0.001 + found.error_m else 180
+        if abs(off_deg := math.remainder(math.degrees(found.box.frame.yaw) - args.yaw, alike_deg)) > _TURNED_WITHIN_DEG:
+            return f"its yaw is {abs(off_deg):.0f} degrees out"
+    return None
 
 
 def _thing_at(x: float, y: float, args: Pick, seen: Sequence[Target], table_m: float) -> Target:
     """What is seen at a position, the topmost unless a height is given; else a cube that is taken to be there."""
-    there = [t for t in seen if not t.flat and _over(t.box, x, y)]
+    there = [t for t in seen if not t.flat and not t.unclear and t.covers((x, y, 0))]
     there = [t for t in there if args.z is None or t.box.bottom - _SAME_PLACE_M <= args.z <= t.box.top + _SAME_PLACE_M]
     if there:
-        return min(there, key=lambda t: -t.box.top if args.z is None else abs(t.box.centre[2] - args.z))
+        return min(there, key=lambda t: -t.surface_m if args.z is None else abs(t.box.centre[2] - args.z))
     half = args.size / 2
     centre: Vector = x, y, table_m + half if args.z is None else args.z
     box = Box(upright(centre, math.radians(args.yaw or 0)), (half, half, half))

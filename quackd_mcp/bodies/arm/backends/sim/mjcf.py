@@ -10,6 +10,8 @@ from quackd_mcp.common.geometry import Box, Frame, Z
 
 STEP_S = 0.002
 CAMERA, CAMERA_EYE, CAMERA_AHEAD, CAMERA_FOV_DEG = "front", (0.6, 0.0, 0.5), (-0.69, 0.0, -0.72), 50
+# MuJoCo's contacts are as soft as the things are light: by default the jaws would sink 5 mm into a pen.
+_HARD = f'solimp="0.99 0.998 0.001" solref="{2 * STEP_S} 1" solmix="100"'
 # Without rolling friction a ball or a pen would never stop.
 _ROLLING = 'condim="6" friction="0.6 0.005 0.0003"'
 
@@ -30,12 +32,17 @@ def _thing(thing: SimObject) -> str:
     if thing.shape == "sphere":
         shapes = [f'type="sphere" size="{half[0]}" {_ROLLING}']
     elif thing.shape == "cylinder":
-        along, *size = replace(thing, box=own).cylinder
-        shapes = [f'type="cylinder" {_placement(along)} size="{_numbers(size)}" {"" if along.z == Z else _ROLLING}']
+        along, radius, length = replace(thing, box=own).cylinder
+        # MuJoCo grips a thin cylinder badly, and a capsule, whose contacts are exact, well.
+        thin = along.z != Z and length > 3 * radius
+        size = (
+            f'type="capsule" size="{radius} {length - radius}"' if thin else f'type="cylinder" size="{radius} {length}"'
+        )
+        shapes = [f"{size} {_placement(along)} {'' if along.z == Z else _ROLLING}"]
     else:
         pieces = shell(own, thing.shape == "cup") if thing.hollow else [own]
         shapes = [f'type="box" {_placement(piece.frame)} size="{_numbers(piece.half)}"' for piece in pieces]
-    geoms = "".join(f'<geom {shape} mass="{thing.mass_kg / len(shapes)}" {looks}/>' for shape in shapes)
+    geoms = "".join(f'<geom {shape} mass="{thing.mass_kg / len(shapes)}" {_HARD} {looks}/>' for shape in shapes)
     return f"<body {_placement(frame)}><freejoint/>{geoms}</body>"
 
 

@@ -15,7 +15,9 @@ from quackd_mcp.bodies.arm.models.joints import Pose
 from quackd_mcp.bodies.arm.planning.targets import WALL_M, shell, words_of
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.geometry import Box, Frame, Vector, X, Y, Z, upright
-from quackd_mcp.common.schema import Closed, Invalid
+from quackd_mcp.common.schema import Invalid
+from quackd_mcp.common.text import is_one_line
+from quackd_mcp.contract.fields import Section
 
 if TYPE_CHECKING:
     from quackd_mcp.rendering.drawing import Solid
@@ -47,16 +49,12 @@ def _one_for_all(size: Any) -> Any:
     return size if isinstance(size, list | tuple) else [size] * 3
 
 
-def _lower_case(word: Any) -> Any:
-    return word.strip().lower() if isinstance(word, str) else word
-
-
-class SceneEntry(Closed):
+class SceneEntry(Section):
     """One entry of a scene file. Lengths are metres."""
 
     name: str
-    shape: Annotated[Shape, BeforeValidator(_lower_case)] = "box"
-    colour: Annotated[Colour, BeforeValidator(_lower_case)] = "red"
+    shape: Shape = "box"
+    colour: Colour = "red"
     size: Annotated[list[float], BeforeValidator(_one_for_all)] = [0.03] * 3
     position: tuple[float, float] | None = None
     yaw: Annotated[float, Field(ge=-360, le=360)] | None = None
@@ -65,11 +63,14 @@ class SceneEntry(Closed):
     @model_validator(mode="before")
     @classmethod
     def _usual_for_its_shape(cls, data: Any) -> Any:
-        return _USUAL.get(_lower_case(str(data.get("shape"))), {}) | data if isinstance(data, dict) else data
+        if not isinstance(data, dict):
+            return data
+        usual = _USUAL.get(str(data.get("shape")).strip().lower(), {})
+        return data | {key: value for key, value in usual.items() if data.get(key) is None}
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:
-        if not (words_of(self.name) and self.name.isprintable() and len(self.name) <= 60):
+        if not (words_of(self.name) and is_one_line(self.name) and len(self.name) <= 60):
             raise Invalid("use up to 60 printable characters", "name")
         if len(self.size) != 3 and (self.shape, len(self.size)) != ("pad", 2):
             raise Invalid("give one length, or [x, y, z]; a pad may have [x, y]", "size")
@@ -137,7 +138,7 @@ class SimScene(NamedTuple):
     """Whether the jaw starts against one of the things, and has to squeeze it."""
 
 
-class SceneFile(Closed):
+class SceneFile(Section):
     version: Annotated[int, Field(ge=1, le=1)] = 1
     objects: Annotated[list[SceneEntry], Field(max_length=50)]
     start: Start = Start()

@@ -9,7 +9,8 @@ from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Angles, Pose
 from quackd_mcp.common.errors import near_miss
 from quackd_mcp.common.geometry import Box, Frame, Vector, Y, Z, shifted
-from quackd_mcp.common.schema import Closed, Invalid
+from quackd_mcp.common.schema import Invalid
+from quackd_mcp.contract.fields import Section
 
 # How far a held thing's top lies behind the tool point, at most.
 _GRIP_DEPTH_M = 0.015
@@ -27,7 +28,7 @@ def _by_joint(pose: Any) -> Any:
     return pose
 
 
-class Start(Closed):
+class Start(Section):
     pose: Annotated[dict[str, float], BeforeValidator(_by_joint)] | None = None
     """Joints that are left out are as at home."""
     holding: str | None = None
