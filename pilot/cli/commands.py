@@ -27,6 +27,7 @@ GROUPS = {
     "Deciders and records": {
         "decide": ("pilot.cli.decide:decide", "Ask a decider the questions in a file."),
         "eval": ("pilot.cli.evaluate:evaluate", "Score a decider on labelled cases."),
+        "routine": ("pilot.cli.routine:app", "Keep programs that worked, and approve them for the stepper."),
         "learned": ("pilot.cli.learned:app", "List or forget what the learned decider knows."),
         "report": ("pilot.cli.report:report", "Show who took each turn of some runs, and what it cost."),
         "record": ("pilot.cli.record:record", "Make a GIF of a simulated run."),

@@ -25,6 +25,8 @@ class Position(TypedDict):
     y: float
     z: float
 """
+# The sandbox has these builtins, but its type checker does not know them.
+_UNDECLARED = "filter format getattr hasattr issubclass map setattr ImportError ModuleNotFoundError UnboundLocalError"
 _SCALARS = {"string": "str", "number": "float", "integer": "int", "boolean": "bool", "null": "None"}
 _MAX_SCHEMA_DEPTH = 4
 
@@ -100,7 +102,7 @@ def is_own(function: Function) -> bool:
 
 def stubs(functions: Iterable[Function], inputs: Collection[str]) -> str:
     """What the type checker is told."""
-    lines = [_HEADER, *(f"{name}: Any" for name in inputs)]
+    lines = [_HEADER, *(f"{name}: Any" for name in (*_UNDECLARED.split(), *inputs))]
     for function in functions:
         declared = {
             name: f"{name}: {_annotation(schema, lines)}{'' if name in function.required else ' = ...'}"

@@ -41,9 +41,9 @@ def sorted(iterable, key=None, reverse=False):
     keys = items if key is None else [key(item) for item in items]
     return [items[at] for at in _sorted(range(len(items)), key=lambda at: keys[at], reverse=reverse)]
 def map(function, *iterables):
-    return [function(*args) for args in zip(*iterables)]
+    return iter([function(*args) for args in zip(*iterables)])
 def filter(function, iterable):
-    return [item for item in iterable if (item if function is None else function(item))]
+    return iter([item for item in iterable if (item if function is None else function(item))])
 """
 _CLOCK_FUNCTIONS = {"time.sleep": "wait", "time.time": "now"}
 
@@ -57,17 +57,17 @@ _CERTAIN = {
     "too-many-positional-arguments": "",
     "parameter-already-assigned": "",
     "invalid-await": r"^`(Result|Position)`",
-    "call-non-callable": r"^Object of type `(Result|Position|float|list\[.*)` is not callable",
+    "call-non-callable": r"^Object of type `(Result|Position|float|list\[.*|dict\[.*)` is not callable",
     "invalid-key": r"^Unknown key|type `Literal\[\d",
     "invalid-argument-type": r"^(Argument to function `(?P<function>\w+)`|Invalid argument to).* `Literal\[[^]]*]`$",
     "unresolved-attribute": r"^Module |^Object of type `(Result|Position|dict\[str, Any])` has no",
 }
 _MAX_FINDINGS = 5
 _EXPLANATIONS = {
-    "feed time limit exceeded": f"it computed past the limit of {messages.MAX_COMPUTE_S:g} s; is a loop endless?",
+    "feed time limit exceeded": f"it computed past the limit of {messages.MAX_COMPUTE_S:g} s, as an endless loop does",
     "memory limit exceeded": f"it needs more than the limit of {messages.MAX_MEMORY_BYTES >> 20} MiB of memory",
     "maximum recursion depth": f"its calls nest deeper than the limit of {messages.MAX_DEPTH}",
-    "suspension limit": f"it made more than the limit of {messages.MAX_CALLS:,} calls; is a loop endless?",
+    "suspension limit": f"it made more than the limit of {messages.MAX_CALLS:,} calls, as an endless loop does",
     "cannot suspend": "the robot cannot be called from inside list.sort or a library; use sorted() or a loop",
     "Permission denied": "a program has no files",
 }
@@ -171,7 +171,10 @@ class Interpreter:
         if not certain:
             return None
         (line, first), *others = certain[:_MAX_FINDINGS]
-        return ProgramExit("; ".join([first, *(f"line {at}: {said}" for at, said in others)]), line, started=False)
+        said = [first, *(f"line {at}: {text}" for at, text in others)]
+        if unknown := [each["message"].split("`")[1] for each in findings if each["code"] == "unresolved-reference"]:
+            said.append(f"for a function, {near_miss(unknown[0], self._functions)}")
+        return ProgramExit("; ".join(said), line, started=False)
 
     def _is_certain(self, finding: Mapping[str, Any]) -> bool:
         found = finding["code"] in _CERTAIN and re.search(_CERTAIN[finding["code"]], finding["message"])
@@ -179,9 +182,7 @@ class Interpreter:
 
     def _worded(self, finding: Mapping[str, Any]) -> str:
         said = clip(finding["message"], 300)
-        if finding["code"] == "unresolved-reference":
-            return f"{said}; {near_miss(said.split('`')[1], self._functions)}"
-        return said
+        return re.sub(r" (for|on) TypedDict `Keys\d+`", "", said)
 
     def _print(self, stream: str, text: str) -> None:
         self.printed += text[: self._room]

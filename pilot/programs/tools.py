@@ -17,7 +17,7 @@ PROGRAM_TOOL_NAMES = (RUN_PROGRAM, RESUME_PROGRAM, RUN_ROUTINE, SAVE_ROUTINE)
 _OPENING = "Run a Python program. Each tool is a function that returns a dict {ok, summary, state, data}"
 _RULES = (
     "These cost no step. Reads are fresh, and raise RuntimeError for what they cannot tell.\n"
-    'Start with assess_task("feasible", reason). A tool that fails or is refused raises RuntimeError, so there is no '
+    "Start with assess_task(verdict, reason). A tool that fails or is refused raises RuntimeError, so there is no "
     "need to test ok; catch it only to try another way. A stop or a surprise ends the program. End with "
     "declare_success(reason), which is sent only if a check has passed since the last motion: check each part of the "
     "goal against readings, allowing a few degrees or millimetres. If the program ends without declaring, you are "

@@ -28,13 +28,15 @@ from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError, UsageError, leaves
 from quackd_mcp.common.redact import redact_command
 from quackd_mcp.common.text import printable
+from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Result
 from quackd_mcp.contract.terms import Briefing, Budgets
 from quackd_mcp.contract.transcript import FORMAT, PromptRow, RunStartRow
-from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, VerbClass
 
 _FREE_POLL_S = 0.2
 _STOP_LIMIT_S = 3.0
+_STILL_CLASSES = (None, VerbClass.READ, VerbClass.BRAKE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +121,8 @@ def _start_row(context: RunContext, config: RunConfig, briefing: Briefing, folde
         connect_s=round(context.connect_s, 3),
         duck=briefing.name,
         digest=briefing.digest,
+        goal=briefing.goal,
+        still_verbs=[tool.name for tool in robot.tools if (tool.meta or {}).get(wire.CLASS) in _STILL_CLASSES],
         run_name=config.run_name,
         contract=briefing.contract.model_dump(mode="json", exclude_none=True),
         **robot.info.model_dump(include={"robot", "hardware", "dry_run", "camera"}),

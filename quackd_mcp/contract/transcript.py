@@ -60,6 +60,9 @@ class RunIdentity(Row):
 
 class RunStartRow(RunIdentity, kind="run_start"):
     digest: str
+    goal: str = ""
+    still_verbs: Sequence[str] = ()
+    """The robot's tools that move nothing."""
     contract: Json
     camera: bool
     plans: bool = True

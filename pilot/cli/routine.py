@@ -1,0 +1,109 @@
+"""`quackd routine`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+from pydantic import ValidationError
+
+from pilot.programs.routines import save as store_routine
+from pilot.records.grid import grid
+from pilot.records.programs import routine_fields
+from quackd_mcp.cli.terminal import agrees, say
+from quackd_mcp.common.errors import QuackdError, UsageError
+from quackd_mcp.common.schema import explain
+from quackd_mcp.contract.routines import ROUTINES, Routine
+
+app = App(name="routine", help="Keep programs that worked, and approve them.\n\nExample: `quackd routine list`")
+
+
+@app.command
+def save(name: str, run_folder: Path, /, *, description: str | None = None) -> None:
+    """Keep the program of a run that succeeded.
+
+    Example: `quackd routine save stack runs/20270102-150414-arm-stack`
+
+    Args:
+        name: What to call it, in lower case.
+        run_folder: The run's folder, as its last line gave it.
+        description: What it does, for the model and the stepper. By default, the task's description.
+    """
+    fields = routine_fields(run_folder.expanduser())
+    try:
+        routine = Routine.model_validate(
+            fields | {"name": name} | ({"description": description} if description else {})
+        )
+    except ValidationError as error:
+        raise UsageError(explain(error)) from None
+    say(f"{store_routine(routine)} The stepper may choose it after `quackd routine approve {name}`.")
+
+
+@app.command(name="list")
+def list_routines(*, as_json: Annotated[bool, Parameter(name="--json")] = False) -> None:
+    """List the saved routines.
+
+    Args:
+        as_json: Print them whole, as JSON.
+    """
+    routines = ROUTINES.read().routines
+    if as_json:
+        whole = [each.model_dump(exclude={"approval"}) | {"approved": each.approved} for each in routines]
+        print(json.dumps(whole, indent=1))
+    elif routines:
+        rows = [(each.signature, each.robot, "yes" if each.approved else "no", each.description) for each in routines]
+        grid(("routine", "robot", "approved", "does"), rows)
+    else:
+        say("No routine has been saved. After a run that succeeded: quackd routine save NAME RUN_FOLDER")
+
+
+@app.command
+def show(name: str, /, *, robot: str | None = None) -> None:
+    """Show a routine's code.
+
+    Args:
+        name: The routine.
+        robot: The kind of robot, such as lerobot, if several have a routine of this name.
+    """
+    _show(ROUTINES.read().find(name, robot))
+
+
+@app.command
+def approve(name: str, /, *, robot: str | None = None) -> None:
+    """Read a routine, and let the stepper start it with no model call. Any change to it voids the approval.
+
+    Args:
+        name: The routine.
+        robot: The kind of robot, such as lerobot, if several have a routine of this name.
+    """
+    _show(shown := ROUTINES.read().find(name, robot))
+    if not agrees(
+        f"Let the stepper start this by itself, with the verdict in it, on any {shown.robot}, real ones too?"
+    ):
+        raise QuackdError(f"{name} was not approved")
+    with ROUTINES.update() as saved:
+        if saved.find(name, shown.robot).digest != shown.digest:
+            raise QuackdError(f"{name} changed while you read it, so nothing was approved")
+        saved.put(shown.model_copy(update={"approval": shown.digest}))
+    limit = "" if shown.closed_arguments() else " Its parameters are not closed sets, so the stepper cannot choose it."
+    say(f"Approved {name}.{limit}")
+
+
+@app.command
+def remove(name: str, /, *, robot: str | None = None) -> None:
+    """Remove a routine.
+
+    Args:
+        name: The routine.
+        robot: The kind of robot, such as lerobot, if several have a routine of this name.
+    """
+    with ROUTINES.update() as saved:
+        saved.routines.remove(saved.find(name, robot))
+    say(f"Removed {name}.")
+
+
+def _show(routine: Routine) -> None:
+    say(f"{routine.signature} for {routine.robot}, {'approved' if routine.approved else 'not approved'}")
+    say(" ".join(routine.description.split()))
+    for number, line in enumerate(routine.code.rstrip().split("\n"), 1):
+        say(f"{number:>4} | {line}")
