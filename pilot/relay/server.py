@@ -18,8 +18,9 @@ from pilot.programs.tools import RUN_ROUTINE
 from pilot.records.events import Events
 from pilot.relay.hold_back import HoldBack
 from pilot.relay.host_calls import Context, HostCall, HostCalls, elicit
+from pilot.relay.replies import for_any_host, own_copy, tool_result, with_routines
 from pilot.relay.tools import HAND_OVER, RelayTools
-from pilot.runtime import prompt, rules
+from pilot.runtime import rules
 from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
 from quackd_mcp import __version__
@@ -63,7 +64,9 @@ class Relay:
         async def list_tools(ctx: Context, params: Page) -> types.ListToolsResult:
             self._listed[RUN_ROUTINE] = await self._tools.run_routine_tool()
             opening = ["assess_task", *filter(self._moves, self._own)]
-            return types.ListToolsResult(tools=chat_view.listed(ctx, self._listed.values(), opening))
+            return types.ListToolsResult(
+                tools=chat_view.listed(ctx, map(self._described, self._listed.values()), opening)
+            )
 
         async def read_resource(ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
             try:
@@ -106,7 +109,7 @@ class Relay:
                 went_wrong = False
                 return reply
             went_wrong = (reply.structured_content or {}).get("gate") not in (None, "dry_run")
-            return _for_any_host(reply)
+            return for_any_host(reply)
         finally:
             self._hold_back.answered(clip(name, 64), went_wrong, anyio.current_time())
 
@@ -119,13 +122,23 @@ class Relay:
             self._host_calls.abandon_waiting()
         return await self._host_calls.handle(ctx, params, self._work) or self._refusal("confirm", STALE)
 
+    def _described(self, tool: types.Tool) -> types.Tool:
+        """The description of assess_task stands in for the instructions, which some hosts never show."""
+        if tool.name == "assess_task":
+            added = _PLAN_HINT
+        elif tool.name in self._own and self._moves(tool.name):
+            added = f"See assess_task on this {'REAL' if self._robot.info.hardware else 'simulated'} robot."
+        else:
+            return tool
+        return tool.model_copy(update={"description": f"{tool.description}\n{added}"})
+
     def _moves(self, name: str) -> bool:
         tool = self._listed.get(canonical(name))
         return bool(tool and tool.annotations and tool.annotations.destructive_hint)
 
     async def _pass_on(self, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            return _own_copy(await self._robot.send(params.name, params.arguments or {}))
+            return own_copy(await self._robot.send(params.name, params.arguments or {}))
         except QuackdError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
 
@@ -141,7 +154,7 @@ class Relay:
         # Whatever its arguments, stop must get through.
         call = ToolCall(name, {} if name == "stop" else decoded(self._listed[canonical(name)].input_schema, arguments))
         if refused := rules.unencodable(call, self._runner.state):
-            return _tool_result(refused)
+            return tool_result(refused)
         if self._moves(name):
             # The server would let a second motion overtake one that is still being planned.
             if (running := self._running_call) and not running.scope.cancel_called:
@@ -162,38 +175,19 @@ class Relay:
 
     async def _forward(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
         if call.name == "declare_success" and (refused := await self._tools.unverified()):
-            return _tool_result(refused)
+            return tool_result(refused)
         reply = await self._robot.send(call.name, call.arguments, host_call.progress)
-        await self._tools.track_forwarded(FinishedCall(call, result_of(reply)))
-        return _own_copy(reply)
+        await self._tools.track_forwarded(FinishedCall(call, result := result_of(reply)))
+        if call.name == "assess_task" and result.ok and result.state.verdict == "feasible":
+            return with_routines(own_copy(reply), await self._tools.routine_lines())
+        return own_copy(reply)
 
     async def _take_turns(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
         result = await self._tools.call(call, host_call)
-        return _tool_result(result, *(self._runner.pictures if self._moves(call.name) else ()))
+        return tool_result(result, *(self._runner.pictures if self._moves(call.name) else ()))
 
     def _refusal(self, gate: Gate, why: str) -> types.CallToolResult:
-        return _tool_result(Result(ok=False, gate=gate, summary=why, state=self._runner.state))
-
-
-def _tool_result(result: Result, *pictures: types.ImageContent) -> types.CallToolResult:
-    summary = f"[{result.gate}] {result.summary}" if result.gate else result.summary
-    text = types.TextContent(type="text", text="\n".join([summary, *prompt.state_lines(result.state, "")]))
-    return types.CallToolResult(content=[text, *pictures], structured_content=result.wire(), is_error=not result.ok)
-
-
-def _own_copy(reply: types.CallToolResult) -> types.CallToolResult:
-    """The reply without the `_meta` that belongs to the relay's own connection."""
-    return types.CallToolResult(
-        content=reply.content, structured_content=reply.structured_content, is_error=reply.is_error
-    )
-
-
-def _for_any_host(reply: types.CallToolResult) -> types.CallToolResult:
-    """Some hosts show their model only `structuredContent` when it is there, and so would lose a picture."""
-    if not any(isinstance(part, types.ImageContent) for part in reply.content):
-        return reply
-    meta = {wire.RESULT: reply.structured_content}
-    return types.CallToolResult(content=reply.content, is_error=reply.is_error, _meta=meta)
+        return tool_result(Result(ok=False, gate=gate, summary=why, state=self._runner.state))
 
 
 def _show_note(row: Row) -> None:

@@ -12,8 +12,8 @@ from quackd_mcp.common.tool_schemas import Schema
 from quackd_mcp.executor.gates import acts
 from quackd_mcp.executor.server_state import ServerState
 
-# Claude Code cuts instructions and descriptions at 2 KB.
-MAX_BYTES = 2000
+# Claude Code cuts instructions and descriptions at 2 KB, and the relay adds a line to both.
+MAX_BYTES = 1880
 
 _RULES = (
     "Call assess_task once for each task, before its first motion: feasible if the datasheet allows what is asked, "

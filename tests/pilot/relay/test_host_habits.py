@@ -62,6 +62,20 @@ async def test_the_rest_of_a_reply_moves_nothing_after_a_refusal(mistake):
     assert body.sent == [2, 3]
 
 
+@on_asyncio
+async def test_a_later_chat_learns_of_notes_and_routines_from_its_verdict_and_runs_one():
+    code = 'assess_task("feasible", "A small turn.")\nmove_joints({"wrist_roll": degrees}, duration_s=0.2)'
+    routine = {"name": "turn", "description": "Turn the wrist.", "parameters": [{"name": "degrees", "type": "number"}]}
+    # A host keeps one connection, and the tool list that it first read, for all its chats.
+    async with worst_host() as chat:
+        assert "run_program" in chat.tools["assess_task"].description
+        assert all(len(tool.description.encode()) < 2048 for tool in chat.tools.values())
+        await chat.reply(("save_routine", routine | {"code": code}), ("remember", {"text": "The jaw sticks."}))
+        verdict, ran = await chat.reply(ASSESS, ("run_routine", {"name": "turn", "arguments": {"degrees": 6}}))
+    assert verdict["data"] == {"notes": ["The jaw sticks."], "routines": ["turn(degrees: number): Turn the wrist."]}
+    assert ran["state"]["joints"]["wrist_roll"] == pytest.approx(6, abs=1)
+
+
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.floats(0, 2 * READ_S), st.floats(0, 20))))
 def test_a_motion_is_held_back_exactly_when_its_reply_has_had_a_refusal(turns):
     hold_back, now, refused_in_this_reply = HoldBack(), 0.0, False

@@ -123,7 +123,9 @@ async def test_the_command_serves_a_remote_robots_own_tools_over_stdio(tmp_path)
         relay = StdioServerParameters(command=QUACKD[0], args=arguments, env=env, cwd=tmp_path)
         async with Client(relay, mode="legacy") as client, http_client(server.url, token) as direct:
             listed, own = (await client.list_tools()).tools, (await direct.list_tools()).tools
-            assert listed[: len(own)] == own
+            for relayed, tool in zip(listed, own, strict=False):
+                assert relayed.description.startswith(tool.description)
+                assert relayed.model_copy(update={"description": tool.description}) == tool
             assert [tool.name for tool in listed[len(own) :]] == ["run_plan", *PROGRAM_TOOL_NAMES]
             assert (await client.list_prompts()).prompts == (await direct.list_prompts()).prompts
             assert "lerobot:mock" in (await client.read_resource("quackd://datasheet")).contents[0].text
