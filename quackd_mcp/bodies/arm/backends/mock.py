@@ -1,5 +1,7 @@
 """`lerobot:mock`: ideal servos in virtual time, with no physics and nothing around them."""
 
+from math import inf
+
 from quackd_mcp.bodies.arm.control.servos import Servos, Telemetry
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import JOINTS, Pose
@@ -10,6 +12,7 @@ class MockServos(Servos):
 
     def __init__(self, model: ArmModel) -> None:
         super().__init__(model)
+        self.stiffness = (inf,) * len(JOINTS)
         self._position = model.folded
         self._torque = True
 

@@ -10,17 +10,21 @@ from typing import TypeVar
 from anyio import CancelScope, move_on_after, to_thread
 
 from quackd_mcp.bodies.arm.control import motions
+from quackd_mcp.bodies.arm.control.arrival import Steps
 from quackd_mcp.bodies.arm.control.blending import BLEND_DEG
 from quackd_mcp.bodies.arm.control.controller import PERIOD_S, STOPPED, ControlJob, Controller, Snapshot
 from quackd_mcp.bodies.arm.control.drive import Drive
 from quackd_mcp.bodies.arm.control.joint_mapping import JointMapping
 from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage
 from quackd_mcp.bodies.arm.control.operator_data import OperatorData, OperatorFiles
+from quackd_mcp.bodies.arm.control.sag import SagModel
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos
+from quackd_mcp.bodies.arm.control.table_watch import CLEAR_M, TableWatch
 from quackd_mcp.bodies.arm.control.trajectory import Section, Trajectory
 from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, GRIPPER, JOINTS, Pose, Ranges, clamp_pose
 from quackd_mcp.bodies.seam import Refused, Setup
 from quackd_mcp.common.errors import UsageError
+from quackd_mcp.common.geometry import Box
 
 T = TypeVar("T")
 Progress = Callable[[float], None]
@@ -61,7 +65,8 @@ class Arm:
         self.speed = top if setup.options.max_speed is None else setup.options.max_speed
         if not LOWEST_SPEED <= self.speed <= top:
             raise UsageError(f"--max-speed is {self.speed:g}; give {LOWEST_SPEED:g} to {top:g} degrees a second")
-        self._controller = Controller(servos, self.speed)
+        self._sag = SagModel(servos, self.mapping)
+        self._controller = Controller(servos, self.speed, self._sag)
         self._interlock = setup.interlock
         self.gripper = self._controller.gripper
         self._halts = 0
@@ -133,12 +138,14 @@ class Arm:
         progress: Progress | None = None,
         *,
         blend_deg: float = BLEND_DEG,
+        held: Box | None = None,
         parking: bool = False,
     ) -> MotionResult:
         """Go through every stage's targets without stopping, and read back the arrival.
 
         Corners are cut by up to `blend_deg`, or by less if that would collide. `parking` ignores heat and the model's
-        limits.
+        limits. Meeting the table is a failure, unless something is held and its box is not given as `held`: that is how
+        a thing is set down.
         """
         halts, now = self._halts, await self.read()
         targets = [target for stage in stages for target in stage.targets]
@@ -159,10 +166,15 @@ class Arm:
             if parking
             else (_loaded_joints(targets, now), self.model.tuning.arrival_tolerance)
         )
+        table: TableWatch | None = TableWatch(self.mapping, self.saved.profile.table_m or 0.0, held)
+        by_arm, setting_down = motions.named(targets) - {GRIPPER}, now.holding and not held
+        # A pose that was taught on the arm may lie on the table.
+        if parking or setting_down or not by_arm or (table and table.clearance_m(trajectory.poses[-1]) < CLEAR_M):
+            table = None
 
-        def plan(drive: Drive) -> motions.Steps:
+        def plan(drive: Drive) -> Steps:
             self._due_s = _due_s(drive.clock_s, asked_s, self._due_s) if timed and not stretched else None
-            return motions.follow(drive, trajectory, motions.named(targets), within, self._due_s)
+            return motions.follow(drive, trajectory, motions.named(targets), within, self._due_s, table)
 
         job = ControlJob(plan, loaded=loaded, parking=parking, stop=halts != self._halts)
         failure = await self._run(job, progress)
@@ -236,6 +248,7 @@ class Arm:
         if job.powered and not self._interlock.motion_allowed:
             return STOPPED
         self.motions += job.powered
+        self._sag.mapping = self.mapping
         self._controller.submit(job)
         try:
             return await _awaited(job.ended, progress and (lambda: progress(job.progress)))

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeVar
 
+from quackd_mcp.bodies.arm.control.arrival import Steps
 from quackd_mcp.bodies.arm.control.drive import Drive, MotionAborted
 from quackd_mcp.bodies.arm.control.grip import GraspDetector
 from quackd_mcp.bodies.arm.control.gripper_memory import GripperMemory
 from quackd_mcp.bodies.arm.control.health import Health
-from quackd_mcp.bodies.arm.control.motions import Steps
+from quackd_mcp.bodies.arm.control.sag import SagModel
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos, Telemetry
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose
 
@@ -71,14 +72,14 @@ class ControlJob:
 
 
 class Controller:
-    def __init__(self, servos: Servos, speed: float) -> None:
+    def __init__(self, servos: Servos, speed: float, sag: SagModel) -> None:
         self.snapshot: Snapshot | None = None
         """The newest good reading. It is old while `fault` is set."""
         self.fault: str | None = None
         self.now_s = 0.0
         self.watchers: list[Callable[[], None]] = []
         self.gripper = GripperMemory(servos.identity)
-        self._servos, self._speed = servos, speed
+        self._servos, self._speed, self._sag = servos, speed, sag
         self._drive: Drive | None = None
         self._enabled = self._closing = False
         self._jobs: deque[ControlJob] = deque()
@@ -170,7 +171,7 @@ class Controller:
             self._servos.open()
             self.gripper.load()
             tuning, limits, first = self._servos.model.tuning, self._servos.limits, self._servos.read(self.now_s)
-            self._drive = Drive(tuning, limits, self._speed, first, GraspDetector(self.gripper))
+            self._drive = Drive(tuning, limits, self._speed, first, GraspDetector(self.gripper), self._sag)
             self._enabled = False
         else:
             self._drive.observe(self._servos.read(self.now_s), dt_s, self.now_s)
@@ -185,6 +186,8 @@ class Controller:
                 return False, None
             job.steps = job.steps or job.plan(drive)
             job.progress = max(job.progress, next(job.steps))
+            if job.powered:
+                drive.support()
             if job.powered and not health.refusal(drive.telemetry, [GRIPPER]):
                 drive.tighten()
         except StopIteration:

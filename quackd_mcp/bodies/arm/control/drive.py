@@ -1,14 +1,16 @@
 """What each joint is told, given what it has been seen to do. No I/O and no clock: readings and time are handed in.
 
-A joint's setpoint is where it is meant to be. A loaded servo settles short of its goal, so the goal is the setpoint
-plus a trim. A motion starts from the setpoint, not from the reading: otherwise each would lower the arm a little.
+A joint's setpoint is where it is meant to be. A loaded servo settles short of its goal, so the goal is the setpoint,
+plus a lift for the sag that is expected, plus a trim for what was still left on arrival. A motion starts from the
+setpoint, not from the reading: otherwise each would lower the arm a little.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from math import copysign
 
 from quackd_mcp.bodies.arm.control.grip import GraspDetector
+from quackd_mcp.bodies.arm.control.sag import BEARING, SagEstimate, SagModel
 from quackd_mcp.bodies.arm.control.servos import Telemetry
 from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, ELBOW, GRIPPER, JOINTS, LIFT, Pose, Ranges, clamp
 from quackd_mcp.bodies.arm.models.tuning import Tuning
@@ -19,6 +21,13 @@ STALL_S, CONTACT_S = 0.3, 0.15
 STILL_S, DEAD_STILL_S, HALF_TICK = 0.06, 0.022, 0.04
 # A joint that is away from its setpoint can pause this long at the top of a swing, so it is watched for longer.
 SWING_S = 0.2
+# The most degrees a second by which the lift changes, as when a limp arm takes up its weight.
+_LIFT_SPEED = 25.0
+# The share of an unexplained lag that is learned each second. The arm swings at about 12 rad/s, and this must be slower.
+_LEARNING_RATE = 4.0
+_SLOWEST_LAG_S, _TURNING_S = 0.11, 0.1
+# A joint may sag by this many times what is expected.
+_SAG_SPREAD = 1.5
 
 
 class MotionAborted(Exception):
@@ -39,14 +48,19 @@ class _Mark:
 
 
 class Drive:
-    def __init__(self, tuning: Tuning, limits: Ranges, speed: float, telemetry: Telemetry, grip: GraspDetector) -> None:
-        self.tuning = tuning
+    def __init__(
+        self, tuning: Tuning, limits: Ranges, speed: float, telemetry: Telemetry, grip: GraspDetector, sag: SagModel
+    ) -> None:
+        self.tuning, self.sag = tuning, sag
         self.limits, self.speed, self.telemetry, self.grip = limits, speed, telemetry, grip
         self.now_s = self.dt_s = 0.0
         self.clock_s = 0.0
         """The controller's time. Unlike `now_s`, it does not skip what a late tick lost."""
         self.setpoint = list(telemetry.position)
         self.trim = [0.0] * len(JOINTS)
+        self.lift = [0.0] * len(JOINTS)
+        self.supported = True
+        """Whether the lift has reached what the setpoint needs."""
         self.moving: set[int] = set()
         self.outside: set[int] = set()
         """Joints found past their limits. A servo clamps any goal, so only its speed cap keeps it from snapping in."""
@@ -58,8 +72,11 @@ class Drive:
         """Each joint's reading when it last changed at all, and the time."""
         self._kept_up_s = [0.0] * len(JOINTS)
         self._unpushed_s = [0.0] * len(JOINTS)
+        expected = sag.lift(telemetry.position)
         for joint in ALL_JOINTS:
-            self._take_over(joint)
+            self._take_over(joint, expected.get(joint, 0))
+        self._slowest = list(self.setpoint)
+        """Where each joint would be if it were the slowest servo that is still in good order."""
         grip.observe(telemetry.position[GRIPPER], self.setpoint[GRIPPER], self.now_s)
 
     def observe(self, telemetry: Telemetry, dt_s: float, clock_s: float) -> None:
@@ -77,14 +94,17 @@ class Drive:
                 self._unpushed_s[joint] = self.now_s
             if abs(self.lag(joint)) < self.tuning.max_lag - 0.5:
                 self._kept_up_s[joint] = self.now_s
+            self._slowest[joint] += (self.setpoint[joint] - self._slowest[joint]) * min(1, dt_s / _SLOWEST_LAG_S)
         self.grip.observe(telemetry.position[GRIPPER], self.setpoint[GRIPPER], self.now_s)
+        if not self.grip.held:
+            self.sag.let_go()
 
     @property
     def goal(self) -> Pose:
         return tuple(
             self.telemetry.position[joint]
             if joint in self.outside and not self.creeping
-            else clamp(self.setpoint[joint] + self.trim[joint], *self.limits[joint])
+            else clamp(self.setpoint[joint] + self.lift[joint] + self.trim[joint], *self.limits[joint])
             for joint in ALL_JOINTS
         )
 
@@ -101,6 +121,11 @@ class Drive:
         return tuple(
             min(self.tuning.creep_speed, self.speed) if joint in self.outside else self.speed for joint in ALL_JOINTS
         )
+
+    @property
+    def watched(self) -> set[int]:
+        """The moving joints and, since any move of the arm can shift its weight, those that bear it."""
+        return self.moving | set(BEARING) if self.moving - {GRIPPER} else self.moving
 
     def excess(self, pose: Pose) -> float:
         """How many times too far `pose` is for one tick's step. Up to 1, it may be sent."""
@@ -126,7 +151,8 @@ class Drive:
         for joint in self.moving:
             if abs(self.lag(joint)) >= self.tuning.max_lag - 1:
                 self._stop_pushing(joint)
-            self._slack[joint] = clamp(self.lag(joint), -self.tuning.max_sag, self.tuning.max_sag)
+            if self.unmoved_s(joint) >= DEAD_STILL_S or joint == GRIPPER:
+                self._slack[joint] = clamp(self.lag(joint), -self.tuning.max_sag, self.tuning.max_sag)
             self._mark(joint)
 
     def steer(self, pose: Pose) -> None:
@@ -142,6 +168,51 @@ class Drive:
             raise self.stall(blocked)
         for joint in self.moving:
             self.setpoint[joint] = pose[joint]
+
+    def support(self) -> None:
+        """Bring the lift towards what the setpoint needs. A motion of the gripper alone changes no other goal."""
+        if not self.moving - {GRIPPER}:
+            self.supported = True
+            return
+        most = min(_LIFT_SPEED, self.speed) * self.dt_s
+        changes = {joint: lift - self.lift[joint] for joint, lift in self.sag.lift(tuple(self.setpoint)).items()}
+        self.supported = max(map(abs, changes.values())) <= most
+        for joint, change in changes.items():
+            self.lift[joint] += (step := clamp(change, -most, most))
+            # Lag at rest that was sag goes as the lift takes it up.
+            self._slack[joint] -= clamp(self._slack[joint], -abs(step), abs(step))
+
+    def learn_sag(self) -> None:
+        """In mid-motion, put down to sag whatever lag the servos' slowness and friction cannot explain."""
+        if not self.supported or not self.moving - {GRIPPER}:
+            return
+        errors = {}
+        # A joint that does not turn may be blocked.
+        for joint in (joint for joint in self._liftable(BEARING) if self.unmoved_s(joint) < _TURNING_S):
+            position, (low, high) = self.telemetry.position[joint], sorted((self._slowest[joint], self.setpoint[joint]))
+            errors[joint] = clamp(position, low - self.tuning.friction, high + self.tuning.friction) - position
+        if any(errors.values()):
+            share = _LEARNING_RATE * self.dt_s
+            self.sag.learn(tuple(self.setpoint), {j: error * share for j, error in errors.items()}, self.grip.held)
+
+    def correct(self, joints: Collection[int]) -> None:
+        """Add these joints' lag to their goals: through the sag model as far as it explains it, and else as trim."""
+        pose = tuple(self.setpoint)
+        before = self.sag.lift(pose)
+        if set(joints) & set(BEARING):
+            self.sag.learn(pose, {joint: self.lag(joint) for joint in self._liftable(BEARING)}, self.grip.held)
+        learned = {joint: lift - before[joint] for joint, lift in self.sag.lift(pose).items()}
+        for joint in joints:
+            trim = self.trim[joint] + self.lag(joint) - learned.get(joint, 0)
+            self.trim[joint] = clamp(trim, -self.tuning.max_trim, self.tuning.max_trim)
+            self._slack[joint] = 0
+
+    def unlearn(self, estimate: SagEstimate) -> None:
+        """Go back to an earlier estimate, because what was taken for sag since then was an obstacle."""
+        pose = tuple(self.setpoint)
+        mistaken, self.sag.estimate = self.sag.lift(pose), estimate
+        for joint, lift in self.sag.lift(pose).items():
+            self.lift[joint] += lift - mistaken[joint]
 
     def squeeze(self) -> None:
         self.setpoint[GRIPPER] = self.grip.squeeze(self.setpoint[GRIPPER])
@@ -167,6 +238,11 @@ class Drive:
         for joint in blocked:
             self._stop_pushing(joint)
         self.moving, self.creeping = set(), False
+
+    def _liftable(self, joints: Iterable[int]) -> list[int]:
+        """Those whose goals are not cut off by their limits."""
+        goal = self.goal
+        return [joint for joint in joints if self.limits[joint][0] < goal[joint] < self.limits[joint][1]]
 
     def _room(self, joint: int, step: float) -> float:
         """How far a setpoint may advance now. Its lead is what the joint would still turn if no more goals came."""
@@ -205,6 +281,7 @@ class Drive:
 
     def _rest_at(self, joint: int, position: float) -> None:
         self._stop_pushing(joint)
+        self.lift[joint] = 0
         self.outside.discard(joint)
         if self.beyond(joint) > self.tuning.noise:
             self.outside.add(joint)
@@ -213,7 +290,7 @@ class Drive:
         if joint in (LIFT, ELBOW):
             self._lying.add(joint)
 
-    def _take_over(self, joint: int) -> None:
+    def _take_over(self, joint: int, lift: float) -> None:
         """Keep a goal that an earlier program left the joint holding, so that it neither sags nor lets go."""
         position, goal = self.telemetry.position[joint], clamp(self.telemetry.goal[joint], *self.limits[joint])
         self._rest_at(joint, position)
@@ -222,5 +299,7 @@ class Drive:
             return
         if joint == GRIPPER and (gripping := self.grip.take_over(position, goal)) is not None:
             self.setpoint[joint] = gripping
-        elif abs(goal - position) <= self.tuning.max_trim:
-            self.setpoint[joint] = goal
+        elif min(0, lift) - self.tuning.max_trim <= goal - position <= max(0, lift) + self.tuning.max_trim:
+            # As much of the difference as sag can explain is lift.
+            self.lift[joint] = clamp(goal - position, *sorted((0, lift * _SAG_SPREAD)))
+            self.setpoint[joint] = goal - self.lift[joint]

@@ -1,21 +1,19 @@
 """Motions: generators that the controller advances once a tick. Each yields progress or raises `MotionAborted`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
+from quackd_mcp.bodies.arm.control.arrival import SETTLE_S, Steps, arrive
 from quackd_mcp.bodies.arm.control.blending import part_way
 from quackd_mcp.bodies.arm.control.drive import STALL_S, Drive, MotionAborted
+from quackd_mcp.bodies.arm.control.table_watch import CLEAR_M, TOUCHING_M, TableWatch
 from quackd_mcp.bodies.arm.control.trajectory import Trajectory, furthest
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
 
-Steps = Iterator[float]
 JointTarget = Sequence[float | None]
 """Values in the order of `JOINTS`. A joint that is None, or left off the end, stays as it is."""
 
-# The longest wait for joints to settle, and the least time that a joint is given to answer a new goal.
-SETTLE_S = 1.5
-RESPONSE_S = 0.15
 # The goals of a motion that keeps time end this early, so that the servos, which trail them, arrive when it is due.
 TRAILING_S = 0.15
 # How much faster than planned a late motion may be played, and how quickly its rate may rise, each second.
@@ -47,18 +45,37 @@ def named(targets: Sequence[JointTarget]) -> set[int]:
     return {joint for target in targets for joint, value in enumerate(target) if value is not None}
 
 
-def follow(drive: Drive, trajectory: Trajectory, joints: set[int], within: float, due_s: float | None) -> Steps:
+def follow(
+    drive: Drive, trajectory: Trajectory, joints: set[int], within: float, due_s: float | None, table: TableWatch | None
+) -> Steps:
     """`due_s` is when, on the controller's clock, a motion that keeps time must have been read back."""
     yield from _creep_in(drive)
     drive.begin(joints)
     if with_jaw := GRIPPER in drive.moving:
         drive.grip.target = min(pose[GRIPPER] for pose in trajectory.poses[1:] or trajectory.poses)
-    yield from _play(drive, trajectory, due_s)
-    yield from _arrive(drive, within, due_s)
+    estimate, steps = drive.sag.estimate, chain(_play(drive, trajectory, due_s), arrive(drive, within, due_s, table))
+    try:
+        yield from _clear_of(table, drive, steps) if table else steps
+    except MotionAborted as aborted:
+        if aborted.blocked and drive.sag.estimate != estimate:
+            drive.unlearn(estimate)
+        raise
     drive.moving = set()
     yield from _feel_grip(drive)
     if with_jaw:
         drive.grip.learn_empty()
+
+
+def _clear_of(table: TableWatch, drive: Drive, steps: Steps) -> Steps:
+    """`steps`, ended if the arm comes down onto the table. It may begin there."""
+    been_clear = False
+    for progress in steps:
+        clearance_m = table.clearance_m(drive.telemetry.position)
+        if been_clear and clearance_m < TOUCHING_M:
+            raise MotionAborted("the arm sank onto the table, and has stopped; keep it higher, or nearer to its base")
+        # While the setpoint is as low as that, the path itself runs along the table.
+        been_clear = been_clear or min(clearance_m, table.clearance_m(drive.start)) > 2 * CLEAR_M
+        yield progress
 
 
 def _play(drive: Drive, trajectory: Trajectory, due_s: float | None) -> Steps:
@@ -94,6 +111,7 @@ def _play(drive: Drive, trajectory: Trajectory, due_s: float | None) -> Steps:
                 rate /= excess
         time_s += rate * drive.dt_s
         drive.steer(pose := pose_at(time_s))
+        drive.learn_sag()
         yield min(1, time_s / trajectory.duration_s)
     if not time_s:
         drive.steer(pose)
@@ -111,6 +129,7 @@ def chase(drive: Drive, target: JointTarget, seconds: float) -> Steps:
     while drive.now_s < until_s:
         # All joints keep to the straight line, which is what was checked for collisions.
         drive.steer(part_way(tuple(drive.setpoint), end, 1 / max(1, drive.excess(end))))
+        drive.learn_sag()
         yield 0
 
 
@@ -143,41 +162,8 @@ def _creep_in(drive: Drive) -> Steps:
     drive.outside, drive.creeping = set(), False
 
 
-def _settle(drive: Drive, due_s: float | None = None) -> Steps:
-    """Wait until the joints are still or, for a motion that keeps time, until it is due and they are there."""
-    while due_s is not None and drive.clock_s + drive.dt_s / 2 < due_s:
-        yield 1
-    until_s, started_s = drive.now_s + SETTLE_S, drive.now_s
-    while drive.now_s < until_s:
-        there = all(abs(drive.lag(joint)) <= drive.tuning.backlash for joint in drive.moving)
-        if there and due_s is not None:
-            return
-        if drive.still(drive.moving) and (there or drive.now_s - started_s >= RESPONSE_S):
-            return
-        yield 1
-
-
 def _feel_grip(drive: Drive) -> Steps:
     """A grip that has loosened is tightened before the result is given, which shows whether the thing is there."""
     until_s = drive.now_s + SETTLE_S
     while not drive.grip.settled and drive.now_s < until_s:
         yield 1
-
-
-def _arrive(drive: Drive, within: float, due_s: float | None) -> Steps:
-    yield from _settle(drive, due_s)
-    # A thin thing stops a full shut nearer to its goal than any other joint is asked to arrive.
-    kept_open = drive.setpoint[GRIPPER] <= drive.tuning.noise and not drive.grip.shut
-    if GRIPPER in drive.moving and (kept_open or -drive.lag(GRIPPER) > drive.tuning.arrival_tolerance):
-        drive.squeeze()
-    before = {joint: (drive.trim[joint], drive.lag(joint)) for joint in drive.moving - {GRIPPER}}
-    if short := {joint: was for joint, was in before.items() if abs(was[1]) > drive.tuning.backlash}:
-        for joint, (trim, lag) in short.items():
-            drive.trim[joint] = clamp(trim + lag, -drive.tuning.max_trim, drive.tuning.max_trim)
-        yield from _settle(drive)
-        for joint, (trim, lag) in short.items():
-            # It was an obstacle, not sag, so pushing harder would only make heat.
-            if abs(drive.lag(joint)) > abs(lag) - drive.tuning.noise:
-                drive.trim[joint] = trim
-    if blocked := [joint for joint in sorted(drive.moving) if abs(drive.lag(joint)) > within]:
-        raise drive.stall(blocked)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import JOINTS, Pose
+from quackd_mcp.bodies.arm.models.motor import STS3215_MOTOR
 from quackd_mcp.bodies.seam import Outcome
 from quackd_mcp.common.errors import QuackdError
 
@@ -45,6 +46,8 @@ class Servos(ABC):
         """The goals that each servo accepts."""
         self.jaw_span_deg = model.jaw_span_deg
         """How far the jaw turns between 0 and 100."""
+        self.stiffness = (STS3215_MOTOR.stiffness,) * len(JOINTS)
+        """What each servo is expected to have, in newton metres a radian. It may change at `open`."""
 
     def open(self) -> None:  # noqa: B027
         """Connect or load, leaving torque as it is. It is called again after each `ServoFault`."""

@@ -11,8 +11,10 @@ from xml.etree import ElementTree
 
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, HAND, LIFT, PAN, ROLL, Angles, Pose, Ranges
 from quackd_mcp.bodies.arm.models.tuning import STS3215_TUNING, Tuning
-from quackd_mcp.common.geometry import Box, Frame, Vector, turned
+from quackd_mcp.common.geometry import Box, Frame, Vector, dot, shifted, turned
 from quackd_mcp.contract.datasheet import Datasheet
+
+_GRAVITY = 9.81
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Link:
     boxes: list[Box]
     axles: list[Box]
     """The bounds of cylinders along y, which are only drawn."""
+    mass_kg: float
+    centre_of_mass: Vector
 
 
 @dataclass(eq=False)
@@ -80,6 +84,18 @@ class ArmModel:
     def tool_position(self, angles: Angles) -> Vector:
         return self.hand_frame(angles).point(self.tool)
 
+    def holding_torques(self, angles: Angles) -> tuple[list[float], list[float]]:
+        """The newton metres with which each joint holds up the arm, and those for each kilogram at the tool point."""
+        frames, own, per_kg = self.link_frames(angles), [], []
+        tool, mass_kg, moment = frames[HAND].point(self.tool), 0.0, (0.0, 0.0, 0.0)
+        for link, frame in zip(self.links[::-1], frames[::-1], strict=True):
+            mass_kg, moment = mass_kg + link.mass_kg, shifted(moment, frame.point(link.centre_of_mass), link.mass_kg)
+            x, y, _ = frame.direction(link.axis)
+            lever = (-y * _GRAVITY, x * _GRAVITY, 0.0)
+            own.append(dot(shifted(moment, frame.origin, -mass_kg), lever))
+            per_kg.append(dot(shifted(tool, frame.origin, -1), lever))
+        return own[::-1], per_kg[::-1]
+
     def boxes(self, angles: Angles) -> list[Box]:
         """The whole arm, in the base frame."""
         placed = zip(self.links, self.link_frames(angles), strict=True)
@@ -123,4 +139,7 @@ def _boxes(body: ElementTree.Element, kind: str | None) -> list[Box]:
 
 def _link(body: ElementTree.Element, joint: ElementTree.Element) -> Link:
     name, skew = body.attrib["name"], -math.radians(float(joint.get("ref", 0)))
-    return Link(name, _vector(body, "pos"), _vector(joint, "axis"), skew, _boxes(body, None), _boxes(body, "axle"))
+    (inertial,) = body.findall("inertial")
+    mass = float(inertial.attrib["mass"]), _vector(inertial, "pos")
+    parts = _boxes(body, None), _boxes(body, "axle")
+    return Link(name, _vector(body, "pos"), _vector(joint, "axis"), skew, *parts, *mass)

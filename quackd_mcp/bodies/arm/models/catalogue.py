@@ -3,7 +3,6 @@
 from typing import Any
 
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
-from quackd_mcp.bodies.arm.models.joints import ELBOW, LIFT
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.contract.datasheet import Datasheet, Figure
 
@@ -49,16 +48,3 @@ def arm_model(name: str | None) -> ArmModel:
     if name is not None and name not in MODELS:
         raise UsageError(f"--arm-model: no arm is called '{name}'; {near_miss(name, MODELS)}")
     return MODELS[name or SO101.name]
-
-
-def guide(model: ArmModel) -> str:
-    """What a language model is told about the arm."""
-    return (
-        f"An {model.title} arm fixed to a table. Joints are in degrees; at all zeros the upper arm is upright and the "
-        "forearm points forward, level. Positive shoulder_pan turns right, positive shoulder_lift leans forward, and "
-        "positive elbow_flex and wrist_flex bend down. The gripper runs from 0 (shut) to 100 (open) and stops at "
-        f"contact. It rests folded near shoulder_lift {model.folded[LIFT]:g}, elbow_flex {model.folded[ELBOW]:g}. "
-        'A first move that lifts it clear: move_joints(positions={"shoulder_lift": -30, "elbow_flex": 20}). '
-        "Prefer move_to, pick and place to angles: metres from the base, x forward, y left, z up; "
-        "it works best at x 0.15 to 0.3. A move that would collide is refused."
-    )

@@ -5,9 +5,6 @@
 <mujoco model="so100">
   <default>
     <default class="arm">
-      <joint damping="0.6" frictionloss="0.052" armature="0.028"/>
-      <!-- The maker's gain and stall torque for the STS3215. -->
-      <position kp="998" kv="2.7" forcerange="-2.94 2.94"/>
       <!-- Links do not collide with each other: their boxes are larger than the parts, and the path check keeps them apart. -->
       <geom type="box" conaffinity="0" solref="0.01 1" condim="4" friction="1" rgba="0.85 0.85 0.87 1"/>
       <!-- Axles are only drawn. -->
@@ -81,13 +78,4 @@
       </body>
     </body>
   </worldbody>
-  <actuator>
-    <position class="arm" joint="shoulder_pan"/>
-    <position class="arm" joint="shoulder_lift"/>
-    <position class="arm" joint="elbow_flex"/>
-    <position class="arm" joint="wrist_flex"/>
-    <position class="arm" joint="wrist_roll"/>
-    <!-- As soft as a real servo at LeRobot's settings, so that the controller's small squeeze grips with a few newtons. -->
-    <position joint="gripper" kp="15" forcerange="-1.47 1.47"/>
-  </actuator>
 </mujoco>

@@ -21,7 +21,7 @@ class Tuning:
     friction: float = 0.5
     # Gravity sag that a stop leaves in the goal. Without it the arm drops a little at every stop.
     max_sag: float = 2.5
-    # The most that is added to a goal to cancel sag. A stretched arm sags about 4.3 degrees at the shoulder.
+    # The most that is added to a goal for an error that the model of sag does not explain.
     max_trim: float = 5.0
     # Growth in lag that means a stall: above a servo's backlash, and below what sets its overload alarm.
     stall_push: float = 3.0

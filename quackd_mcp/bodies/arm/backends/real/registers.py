@@ -31,7 +31,7 @@ class Register:
 FIRMWARE_MAJOR, FIRMWARE_MINOR, MODEL, ID = Register(0), Register(1), Register(3, 2), Register(5)
 MIN_POSITION, MAX_POSITION = Register(9, 2), Register(11, 2)
 MAX_VOLTS, MIN_VOLTS, MAX_TORQUE, PHASE = Register(14), Register(15), Register(16, 2), Register(18)
-HOMING_OFFSET, MODE = Register(31, 2, sign_bit=11), Register(33)
+GAIN, HOMING_OFFSET, MODE = Register(21), Register(31, 2, sign_bit=11), Register(33)
 
 TORQUE, ACCELERATION = Register(40), Register(41)
 GOAL, PWM, SPEED_CAP = Register(42, 2, sign_bit=15), Register(44, 2), Register(46, 2)

@@ -14,14 +14,17 @@ from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos, Telemetry
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.catalogue import arm_model
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
+from quackd_mcp.bodies.arm.models.motor import GRIPPER_DUTY, ServoMotor
 from quackd_mcp.bodies.seam import Outcome
 from quackd_mcp.common.options import RobotOptions
 
 log = logging.getLogger(__name__)
 
-# LeRobot's settings. Goals are already ramped, and half torque keeps the gripper from burning out.
+# LeRobot's settings. Goals are already ramped.
 _ACCELERATION = 254
-_TORQUE_CAPS = (1000,) * GRIPPER + (500,)
+_TORQUE_CAPS = (1000,) * GRIPPER + (round(GRIPPER_DUTY * 1000),)
+# Readings outside these are not believed, since they would add too much to the goals.
+_SUPPLY_VOLTS, _LEAST_GAIN = (4.5, 13.0), 8
 NO_ADDRESS = "lerobot:real cannot move or be read without --address, its serial port; `quackd arm find` lists them"
 
 
@@ -56,6 +59,8 @@ class RealServos(Servos):
         replies = self._read(reg.TORQUE.address, reg.ALARMS.end)
         live = [replies.memories[servo] for servo in self._ids]
         value = self._calibration.value
+        if not self._trusted:
+            self.stiffness = tuple(map(_stiffness, self._stored, live))
         return Telemetry(
             position=tuple(value(joint, reg.POSITION.of(memory)) for joint, memory in enumerate(live)),
             goal=tuple(value(joint, reg.GOAL.of(memory)) for joint, memory in enumerate(live)),
@@ -137,6 +142,12 @@ class RealServos(Servos):
                 )
             else:
                 self._trusted[joint] = ticks
+
+
+def _stiffness(stored: bytes, live: bytes) -> float:
+    """The 12 V servo has not been identified. It is taken for the same motor, and the controller learns the rest."""
+    volts, gain = clamp(reg.VOLTS.of(live) / 10, *_SUPPLY_VOLTS), max(reg.GAIN.of(stored), _LEAST_GAIN)
+    return ServoMotor(volts, gain).stiffness
 
 
 class NoPort(Servos):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from quackd_mcp.bodies.arm.backends.sim.scene import COLOURS, SimObject
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
+from quackd_mcp.bodies.arm.models.joints import JOINTS
 from quackd_mcp.bodies.arm.planning.targets import shell
 from quackd_mcp.common.geometry import Box, Frame, Z
 
@@ -53,6 +54,7 @@ def world_xml(model: ArmModel, things: Sequence[SimObject]) -> str:
       <option timestep="{STEP_S}" integrator="implicitfast" cone="elliptic" impratio="10" noslip_iterations="2"/>
       <size memory="16M"/>
       <default><default class="object"><geom solref="0.01 1" condim="4" friction="0.6"/></default></default>
+      <actuator>{"".join(f'<position joint="{name}" forcerange="-1 1"/>' for name in JOINTS)}</actuator>
       <worldbody>
         <light directional="true" pos="0 0 2" dir="-0.3 0.2 -1" castshadow="false"/>
         <camera name="{CAMERA}" pos="{_numbers(CAMERA_EYE)}" fovy="{CAMERA_FOV_DEG}"

@@ -10,7 +10,8 @@ from quackd_mcp.bodies.arm.backends.sim.mjcf import STEP_S, world_xml
 from quackd_mcp.bodies.arm.backends.sim.scene import SimObject
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import JOINTS, Angles
-from quackd_mcp.common.geometry import Box, Frame
+from quackd_mcp.bodies.arm.models.motor import ServoMotor
+from quackd_mcp.common.geometry import Box, Frame, Vector
 
 _JOINTS = slice(0, len(JOINTS))
 # The mechanical stops lie this many radians past the travel, so that a joint can settle at its limit.
@@ -46,22 +47,67 @@ def _moved(thing: SimObject, place: np.ndarray) -> SimObject:
 
 
 class Physics:
-    def __init__(self, arm: ArmModel, things: Sequence[SimObject], angles: Angles) -> None:
-        self.model = mujoco.MjModel.from_xml_string(world_xml(arm, things))
-        self.model.jnt_range[_JOINTS] += _OVERTRAVEL
-        self.data = mujoco.MjData(self.model)
+    """Its servos start limp."""
+
+    def __init__(self, arm: ArmModel, things: Sequence[SimObject], angles: Angles, motor: ServoMotor) -> None:
+        self.model = model = mujoco.MjModel.from_xml_string(world_xml(arm, things))
+        self.data = mujoco.MjData(model)
+        model.jnt_range[_JOINTS] += _OVERTRAVEL
+        model.dof_damping[_JOINTS], model.dof_frictionloss[_JOINTS] = motor.viscous_friction, motor.dry_friction_nm
+        model.dof_armature[_JOINTS] = motor.armature_kg_m2
+        model.actuator_gainprm[:] = model.actuator_biasprm[:] = 0
+        mujoco.mj_setConst(model, self.data)
+        self._stops = model.jnt_range[_JOINTS].tolist()
+        self._motors: list[ServoMotor | None] = [None] * len(JOINTS)
+        self._goal, self._stride = np.array(angles), np.full(len(JOINTS), np.inf)
+        self._in_hand: Angles | None = None
+        self._clock_s: float | None = None
         self.data.qpos[_JOINTS] = self.data.ctrl[:] = angles
         self.world = SimState(tuple(self.data.qpos.tolist()), things)
-        self._clock_s: float | None = None
         self._wake()
 
-    def drive(self, goal: Angles) -> None:
-        if not np.array_equal(self.data.ctrl, goal):
+    def drive(self, goal: Angles, speed: Angles | None = None) -> None:
+        """Each servo's own target goes to `goal` at `speed`, in radians a second, or with none at once."""
+        if speed is None:
             self.data.ctrl[:] = goal
+        else:
+            self._stride = np.multiply(speed, STEP_S)
+        if not np.array_equal(self._goal, goal):
+            self._goal = np.array(goal)
             self._wake()
 
-    def power(self, on: bool) -> None:
-        self.model.opt.disableflags = 0 if on else int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
+    def power(self, joint: int, motor: ServoMotor | None) -> None:
+        """None leaves the joint limp."""
+        if motor == self._motors[joint]:
+            return
+        stiffness, damping = (motor.stiffness, motor.damping) if motor else (0, 0)
+        self.model.actuator_gainprm[joint, 0], self.model.actuator_biasprm[joint, 1:3] = (
+            stiffness,
+            (-stiffness, -damping),
+        )
+        if motor:
+            self.model.actuator_forcerange[joint] = np.multiply((-1, 1), motor.full_torque_nm * motor.max_duty)
+            self._in_hand = None
+        if self._motors[joint] is None:
+            self.data.ctrl[joint] = self.data.qpos[joint]
+        self._motors[joint] = motor
+        self._wake()
+
+    def confine(self, joint: int, low: float, high: float) -> None:
+        """Put obstacles in a joint's way, within its mechanical stops."""
+        self.model.jnt_range[joint] = max(low, self._stops[joint][0]), min(high, self._stops[joint][1])
+
+    def hold(self, angles: Angles) -> None:
+        """Keep the limp arm at `angles`, as a person would, until a servo is powered."""
+        self._in_hand = angles
+        self._publish()
+        self._wake()
+
+    def put(self, name: str, centre: Vector, yaw: float) -> None:
+        index = [thing.name for thing in self.world.start if thing.shape != "pad"].index(name)
+        joint = self.data.joint(len(JOINTS) + index)
+        joint.qpos, joint.qvel = (*centre, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)), 0
+        self._publish()
         self._wake()
 
     def advance(self, now_s: float) -> None:
@@ -70,10 +116,25 @@ class Physics:
         self._clock_s = since_s + steps * STEP_S
         if not steps or self.data.time - self._woken_s > _SETTLED_S:
             return
-        mujoco.mj_step(self.model, self.data, steps)
-        self.world = SimState(tuple(self.data.qpos.tolist()), self.world.start)
+        target = self.data.ctrl
+        while steps and (self._in_hand or np.abs(self._goal - target).max() > 1e-9):
+            target += np.minimum(np.maximum(self._goal - target, -self._stride), self._stride)
+            mujoco.mj_step(self.model, self.data)
+            self._keep_in_hand()
+            steps -= 1
+        if steps:
+            mujoco.mj_step(self.model, self.data, steps)
+        self._publish()
         if np.abs(self.data.qpos - self._woken_qpos).max() > _SETTLED:
             self._wake()
+
+    def _keep_in_hand(self) -> None:
+        if self._in_hand:
+            self.data.qpos[_JOINTS], self.data.qvel[_JOINTS] = self._in_hand, 0
+
+    def _publish(self) -> None:
+        self._keep_in_hand()
+        self.world = SimState(tuple(self.data.qpos.tolist()), self.world.start)
 
     def _wake(self) -> None:
         self._woken_s, self._woken_qpos = self.data.time, self.data.qpos.copy()

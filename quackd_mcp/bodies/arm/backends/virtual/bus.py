@@ -111,9 +111,12 @@ class VirtualBus:
     def advance(self) -> None:
         with self._lock:
             now = self.now()
-            for servo in self.servos:
-                servo.advance(now - self._advanced)
+            self._turn_shafts(now, now - self._advanced)
             self._advanced = now
+
+    def _turn_shafts(self, now_s: float, dt_s: float) -> None:
+        for servo in self.servos:
+            servo.advance(dt_s)
 
     def _serve(self, wire: int, pulled: int) -> None:
         heard = bytearray()

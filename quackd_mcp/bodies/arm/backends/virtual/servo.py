@@ -7,7 +7,7 @@ from quackd_mcp.bodies.arm.backends.real.calibration import Motor
 from quackd_mcp.bodies.arm.models.joints import clamp
 
 _FASTEST = 3000
-_GAIN, _OVERLOAD_TIME, _OVERLOAD_LEVEL = reg.Register(21), reg.Register(35), reg.Register(36)
+_OVERLOAD_TIME, _OVERLOAD_LEVEL = reg.Register(35), reg.Register(36)
 
 
 class VirtualServo:
@@ -44,7 +44,7 @@ class VirtualServo:
             reg.MAX_TORQUE: 1000,
             reg.TORQUE_CAP: 1000,
             reg.HEAT: 30,
-            _GAIN: 16,
+            reg.GAIN: 16,
             _OVERLOAD_TIME: 200,
             _OVERLOAD_LEVEL: 25 if gripper else 80,
         }
@@ -71,19 +71,29 @@ class VirtualServo:
         if self.goal_enables_torque and address <= reg.GOAL.address < address + len(data):
             self[reg.TORQUE] = 1
 
-    def advance(self, dt_s: float) -> None:
-        if self[reg.TORQUE] != 1:
-            self[reg.LOAD], self._overloaded_s = 0, 0
-            return
-        goal = clamp(self[reg.GOAL], self[reg.MIN_POSITION], self[reg.MAX_POSITION])
+    @property
+    def goal(self) -> float:
+        return clamp(self[reg.GOAL], self[reg.MIN_POSITION], self[reg.MAX_POSITION])
+
+    @property
+    def speed_cap(self) -> int:
         step = 1 if self[reg.PHASE] & reg.FINE_SPEED else reg.COARSE_STEP
-        speed = min(self[reg.SPEED_CAP] * step or _FASTEST, _FASTEST)
-        gap = goal + self.sag - self.position
+        return min(self[reg.SPEED_CAP] * step or _FASTEST, _FASTEST)
+
+    def advance(self, dt_s: float) -> None:
+        if self[reg.TORQUE] == 1:
+            self._turn(dt_s)
+        self.measure_load(dt_s)
+
+    def _turn(self, dt_s: float) -> None:
+        gap, speed = self.goal + self.sag - self.position, self.speed_cap
         # At the speed cap until it is near, then closing as a first-order lag.
         cruise_s = clamp(abs(gap) / speed - self.lag_s, 0, dt_s)
         left = (abs(gap) - speed * cruise_s) * exp((cruise_s - dt_s) / self.lag_s)
         self.position = clamp(self.position + gap - copysign(left, gap), *self.obstacles)
-        duty = clamp((goal - self.position) * self[_GAIN] / 4, -1000, 1000)
+
+    def measure_load(self, dt_s: float) -> None:
+        duty = clamp((self.goal - self.position) * self[reg.GAIN] / 4, -1000, 1000) if self[reg.TORQUE] == 1 else 0
         self[reg.LOAD] = round(duty)
         self._overloaded_s = self._overloaded_s + dt_s if abs(duty) > self[_OVERLOAD_LEVEL] * 10 else 0
         if self._overloaded_s > self[_OVERLOAD_TIME] / 100:

@@ -1,0 +1,37 @@
+"""Telling from the readings that the arm has met the table, which a path check cannot rule out on a real arm."""
+
+import math
+from dataclasses import dataclass
+
+from quackd_mcp.bodies.arm.control.joint_mapping import JointMapping
+from quackd_mcp.bodies.arm.models.joints import ELBOW, HAND, Pose
+from quackd_mcp.common.geometry import Box
+
+# Nearer than the first figure counts as touching, and further than the second as clear.
+TOUCHING_M, CLEAR_M = 0.0003, 0.001
+# An arm that is kept this far above its goal, and is this near the table, is taken to be resting on it.
+HELD_UP_M, NEAR_M = 0.0025, 0.04
+
+
+@dataclass(frozen=True)
+class TableWatch:
+    mapping: JointMapping
+    table_m: float
+    held: Box | None = None
+    """In the frame of the hand."""
+
+    def clearance_m(self, pose: Pose) -> float:
+        """From the table to the lowest point of the forearm, the hand and what it holds."""
+        model = self.mapping.model
+        frames = model.link_frames([*map(math.radians, self.mapping.to_model(pose))])
+        lowest = self.held.seen_from(frames[HAND]).bottom if self.held else math.inf
+        for link, (origin, (*_, x), (*_, y), (*_, z)) in zip(model.links[ELBOW:], frames[ELBOW:], strict=True):
+            # This runs at every tick, so it uses the fact that a link's boxes are square with the link.
+            for ((a, b, c), *_), half in link.boxes:
+                reach = half[0] * abs(x) + half[1] * abs(y) + half[2] * abs(z)
+                lowest = min(lowest, origin[2] + a * x + b * y + c * z - reach)
+        return lowest - self.table_m
+
+    def held_up(self, setpoint: Pose, position: Pose) -> bool:
+        meant_m = self.clearance_m(setpoint)
+        return meant_m < NEAR_M and self.clearance_m((*position[:-1], setpoint[-1])) - meant_m > HELD_UP_M
