@@ -1,11 +1,12 @@
 """The arm's controller on any servos, and the virtual bus, both in the arm's own time so that load changes nothing."""
 
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from itertools import pairwise
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import SYNC_READ, VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.virtual.physical import PhysicalBus
 from quackd_mcp.bodies.arm.control import state
 from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.operator_data import OperatorFiles
@@ -97,6 +98,24 @@ async def on_the_bus(folder, pose=SO101.folded, calibration=None, model=SO101, *
             rig.bus, bus.arm = bus, rig.arm
             yield rig
         assert all(reg.TORQUE.address <= write.address < reg.TORQUE_CAP.end for write in bus.writes), "EEPROM written"
+
+
+@contextmanager
+def physical_servos(folder, things=(), pose=None, model=SO101, **plant):
+    """The real backend on a `PhysicalBus`, which is `servos.bus` and runs on the controller's clock."""
+    now = [0.0]
+    with PhysicalBus(folder / "port", example_calibration(), model, things, pose, clock=lambda: now[0], **plant) as bus:
+        servos = RealServos(model, str(bus.path), bus.calibration)
+        read = servos.read
+
+        def paced(now_s):
+            # The bus takes a write in its own time, and must not be moved on before it has.
+            servos._bus.read(reg.TORQUE.address, reg.TORQUE.end, [1])
+            now[0] = now_s
+            return read(now_s)
+
+        servos.bus, servos.physics, servos.read = bus, bus.physics, paced
+        yield servos
 
 
 def written(bus, register, servo):

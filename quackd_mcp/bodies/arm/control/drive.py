@@ -7,7 +7,7 @@ setpoint, not from the reading: otherwise each would lower the arm a little.
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from math import copysign
+from math import copysign, exp
 
 from quackd_mcp.bodies.arm.control.grip import GraspDetector
 from quackd_mcp.bodies.arm.control.sag import BEARING, SagEstimate, SagModel
@@ -23,11 +23,13 @@ STILL_S, DEAD_STILL_S, HALF_TICK = 0.06, 0.022, 0.04
 SWING_S = 0.2
 # The most degrees a second by which the lift changes, as when a limp arm takes up its weight.
 _LIFT_SPEED = 25.0
-# The share of an unexplained lag that is learned each second. The arm swings at about 12 rad/s, and this must be slower.
+# The share of an unexplained lag that is learned each second. It is well under the arm's swing, 12 rad/s.
 _LEARNING_RATE = 4.0
 _SLOWEST_LAG_S, _TURNING_S = 0.11, 0.1
 # A joint may sag by this many times what is expected.
 _SAG_SPREAD = 1.5
+# A trim is mostly for friction at one pose, so it fades as the joint turns this far away.
+_TRIM_FADES_DEG = 10.0
 
 
 class MotionAborted(Exception):
@@ -124,8 +126,9 @@ class Drive:
 
     @property
     def watched(self) -> set[int]:
-        """The moving joints and, since any move of the arm can shift its weight, those that bear it."""
-        return self.moving | set(BEARING) if self.moving - {GRIPPER} else self.moving
+        """The moving joints, and those that bear the arm's weight unless they are left lying on something."""
+        lying = self._lying == {LIFT, ELBOW} and self.moving.isdisjoint(BEARING)
+        return self.moving | set(BEARING) if self.moving - {GRIPPER} and not lying else self.moving
 
     def excess(self, pose: Pose) -> float:
         """How many times too far `pose` is for one tick's step. Up to 1, it may be sent."""
@@ -167,11 +170,12 @@ class Drive:
         if blocked := [joint for joint in sorted(self.moving) if self._stalled(joint, STALL_S)]:
             raise self.stall(blocked)
         for joint in self.moving:
+            self.trim[joint] *= exp(-abs(pose[joint] - self.setpoint[joint]) / _TRIM_FADES_DEG)
             self.setpoint[joint] = pose[joint]
 
     def support(self) -> None:
         """Bring the lift towards what the setpoint needs. A motion of the gripper alone changes no other goal."""
-        if not self.moving - {GRIPPER}:
+        if self.watched.isdisjoint(BEARING):
             self.supported = True
             return
         most = min(_LIFT_SPEED, self.speed) * self.dt_s
@@ -184,7 +188,7 @@ class Drive:
 
     def learn_sag(self) -> None:
         """In mid-motion, put down to sag whatever lag the servos' slowness and friction cannot explain."""
-        if not self.supported or not self.moving - {GRIPPER}:
+        if not self.supported or self.watched.isdisjoint(BEARING):
             return
         errors = {}
         # A joint that does not turn may be blocked.

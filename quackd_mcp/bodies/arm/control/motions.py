@@ -53,7 +53,10 @@ def follow(
     drive.begin(joints)
     if with_jaw := GRIPPER in drive.moving:
         drive.grip.target = min(pose[GRIPPER] for pose in trajectory.poses[1:] or trajectory.poses)
-    estimate, steps = drive.sag.estimate, chain(_play(drive, trajectory, due_s), arrive(drive, within, due_s, table))
+    estimate, steps = (
+        drive.sag.estimate,
+        chain(_play(drive, trajectory, due_s, table), arrive(drive, within, due_s, table)),
+    )
     try:
         yield from _clear_of(table, drive, steps) if table else steps
     except MotionAborted as aborted:
@@ -78,7 +81,7 @@ def _clear_of(table: TableWatch, drive: Drive, steps: Steps) -> Steps:
         yield progress
 
 
-def _play(drive: Drive, trajectory: Trajectory, due_s: float | None) -> Steps:
+def _play(drive: Drive, trajectory: Trajectory, due_s: float | None, table: TableWatch | None) -> Steps:
     """Send the goals: more slowly while a servo trails, and a little faster afterwards if there is time to make up."""
     if furthest(tuple(drive.setpoint), trajectory.poses[0]) > drive.tuning.max_lag:
         raise MotionAborted("the arm was moved after this motion was planned; call again")
@@ -106,6 +109,8 @@ def _play(drive: Drive, trajectory: Trajectory, due_s: float | None) -> Steps:
         if step >= last_step - 1e-9 or rate < 0.5:
             rate += _RATE_GAIN * drive.dt_s
         rate, last_step = min(rate, wanted), step
+        if table:
+            rate /= max(1, table.excess(pose, pose_at(time_s + rate * drive.dt_s), drive.dt_s))
         for _ in range(2):
             if (excess := drive.excess(pose_at(time_s + rate * drive.dt_s))) > 1:
                 rate /= excess

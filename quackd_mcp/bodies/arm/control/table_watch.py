@@ -11,6 +11,8 @@ from quackd_mcp.common.geometry import Box
 TOUCHING_M, CLEAR_M = 0.0003, 0.001
 # An arm that is kept this far above its goal, and is this near the table, is taken to be resting on it.
 HELD_UP_M, NEAR_M = 0.0025, 0.04
+# The arm comes down no faster than this speed, plus what would use up its clearance in this time.
+_LANDING_M_PER_S, _LANDING_S = 0.01, 0.2
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class TableWatch:
                 reach = half[0] * abs(x) + half[1] * abs(y) + half[2] * abs(z)
                 lowest = min(lowest, origin[2] + a * x + b * y + c * z - reach)
         return lowest - self.table_m
+
+    def excess(self, setpoint: Pose, pose: Pose, dt_s: float) -> float:
+        """How many times too fast a step from `setpoint` to `pose` comes down. A soft arm overshoots a quick stop."""
+        clearance_m = self.clearance_m(setpoint)
+        allowed_m = (_LANDING_M_PER_S + max(clearance_m, 0) / _LANDING_S) * max(dt_s, 1e-6)
+        return (clearance_m - self.clearance_m(pose)) / allowed_m
 
     def held_up(self, setpoint: Pose, position: Pose) -> bool:
         meant_m = self.clearance_m(setpoint)

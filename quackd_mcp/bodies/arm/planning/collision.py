@@ -18,7 +18,16 @@ import numpy as np
 
 from quackd_mcp.bodies.arm.models.arm_model import Link
 from quackd_mcp.bodies.arm.models.joints import HAND, Angles
-from quackd_mcp.bodies.arm.planning.obstacles import HELD, HELD_NEARER_M, TABLE, Collision, CollisionWorld, Obstacle
+from quackd_mcp.bodies.arm.planning.obstacles import (
+    HELD,
+    HELD_NEARER_M,
+    SAG_FROM_M,
+    SAG_PER_M,
+    TABLE,
+    Collision,
+    CollisionWorld,
+    Obstacle,
+)
 from quackd_mcp.common.geometry import Box, dot, enclosing
 
 # The margin between the arm's own links is small, because a folded arm has very little room.
@@ -56,6 +65,8 @@ class _Pair:
     other: _Part
     margin_m: float
     obstacle: Obstacle | None = None
+    sag_m: float | None = None
+    """For the table: the room that is added at any reach, if the arm is taken to sag."""
 
     @property
     def within_the_arm(self) -> bool:
@@ -102,7 +113,8 @@ class _Checker:
                 if each.touched_from is None or part.link < each.touched_from
             ]
             if part.link > 0:
-                self.pairs += [_Pair(part, table, world.table_margin_m - nearer), _Pair(part, base, _SELF_MARGIN_M)]
+                over_table = _Pair(part, table, world.table_margin_m - nearer, sag_m=nearer if world.sagging else None)
+                self.pairs += [over_table, _Pair(part, base, _SELF_MARGIN_M)]
         # Neighbouring links are built to clear each other over their whole travel, and so are the wrist and the jaw.
         apart = ((near, far) for near, far in combinations(parts, 2) if near.link + 1 < min(far.link, HAND))
         self.pairs += [_Pair(far, near, _SELF_MARGIN_M) for near, far in apart]
@@ -148,11 +160,16 @@ class _Sweep:
             qpos[:] = self._poses[leg] + self._legs[leg] * part
             mujoco.mj_kinematics(model, data)
             gap = distance(model, data, *outers, _FAR_M, None)
-            if gap < near + 3 * _NEAR_M:
+            sag_m = 0.0
+            if pair.sag_m is not None:
+                x, y, _ = data.geom_xpos[outers[0]]
+                sag_m = pair.sag_m + SAG_PER_M * max(0, math.hypot(x, y) - SAG_FROM_M)
+            if gap - sag_m < near + 3 * _NEAR_M:
                 for index, (one, other) in enumerate(geoms):
-                    if earliest_touch[index] - closed < near:
+                    if earliest_touch[index] - closed - sag_m < near:
                         earliest_touch[index] = closed + distance(model, data, one, other, _FAR_M, None)
                 gap = min(earliest_touch) - closed
+            gap -= sag_m
             yield closed, gap
             if closed >= marks[-1] or closed + gap - pair.margin_m > marks[-1]:
                 return

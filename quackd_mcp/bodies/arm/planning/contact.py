@@ -50,10 +50,14 @@ def sections(
     model, first, shutting = world.model, 0, set[str]()
     loose = [thing for thing in things if not thing.flat and thing.name not in rules.touch]
 
+    # Careful work is slow and sets things down, and a jaw that moves alone leaves the arm where it has settled.
+    jaw_alone = len(path) > 1 and all(pose[:GRIPPER] == path[0][:GRIPPER] for pose in path)
+    sagging = world.sagging and not rules.close and not jaw_alone
+
     def section(last: int) -> tuple[int, int, CollisionWorld]:
         ends = path[first], path[last]
         obstacles = (_obstacle(thing, world, ends, rules, thing.name in shutting) for thing in loose)
-        return first, last, replace(world, obstacles=(*world.obstacles, *obstacles))
+        return first, last, replace(world, obstacles=(*world.obstacles, *obstacles), sagging=sagging)
 
     for index in range(1, len(path) if loose else 0):
         before, after = path[index - 1], path[index]

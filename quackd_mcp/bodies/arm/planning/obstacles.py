@@ -10,6 +10,9 @@ TABLE, HELD = "the table", "held object"
 LEAST_MARGIN_M = 0.002
 # What is held has to come near enough to a surface to be set down on it.
 HELD_NEARER_M = 0.0015
+# Friction and overshoot leave a joint up to a degree from its path. Out from this reach, that needs more than the
+# least margin, by this much for each metre.
+SAG_FROM_M, SAG_PER_M = 0.15, 0.025
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class CollisionWorld:
     """In the frame of the hand."""
     exact: bool = True
     """False for a real arm, whose fold the model sees as a few millimetres of overlap."""
+    sagging: bool = False
+    """Whether the table is given more room for what is left of the arm's sag, which grows with its reach."""
 
 
 @dataclass(frozen=True)

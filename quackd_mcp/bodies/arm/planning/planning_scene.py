@@ -96,7 +96,13 @@ class PlanningScene:
         )
         held = self.held(now)
         return CollisionWorld(
-            self.model, table_m, margin_m, tuple(boxes), held.box if held else None, not self.hardware
+            self.model,
+            table_m,
+            margin_m,
+            tuple(boxes),
+            held.box if held else None,
+            not self.hardware,
+            margin_m < UNALIGNED_MARGIN_M,
         )
 
     def planner(self, now: Snapshot) -> "Planner":

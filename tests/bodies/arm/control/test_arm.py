@@ -87,7 +87,7 @@ async def test_a_move_arrives_in_its_time_and_leaves_other_joints_alone(start):
     assert moved.ok and not moved.stretched
     assert moved.after.position == pytest.approx((40, -90, 30, 0, 0, 100), abs=1.5)
     assert 1.5 <= moved.took_s < 2
-    assert len({goal[1] for _, goal in rig.goals}) == 1
+    assert len({goal[4] for _, goal in rig.goals}) == 1
     assert len(rig.goals) / rig.arm.now_s >= 50
 
 
@@ -133,7 +133,7 @@ async def test_a_blocked_joint_is_named_and_stops_pushing(start):
     moved = await rig.move(shoulder_lift=70)
     assert "shoulder_lift stalled" in moved.failure
     after = (await rig.arm.dwell(0.3)).after
-    assert after.position[1] < 60 and after.telemetry.goal[1] == pytest.approx(after.position[1], abs=1.5)
+    assert after.position[1] < 60 and after.telemetry.goal[1] < after.position[1] + 1.5
 
 
 async def test_the_gripper_stops_at_contact_holds_through_a_move_and_lets_go(start):

@@ -31,7 +31,7 @@ class SimServos(Servos):
         gripping: bool = False,
         motor: ServoMotor = STS3215_MOTOR,
     ) -> None:
-        """The controller is not told of `motor`, so another one shows how it fares on servos that it does not expect."""
+        """The controller is not told of `motor`, so another one tries it on servos that it does not expect."""
         super().__init__(model)
         # As on a real arm, a goal may lie a little past the travel, which leaves room to allow for sag.
         self.limits = (*((low - _PAST_TRAVEL, high + _PAST_TRAVEL) for low, high in model.travel[:GRIPPER]), (0, 100))

@@ -10,7 +10,9 @@ from threading import Event
 from filelock import FileLock, Timeout
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
+from quackd_mcp.bodies.arm.backends.sim.scene import SimScene
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.virtual.physical import PhysicalBus
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.models.joints import GRIPPER
@@ -18,10 +20,12 @@ from quackd_mcp.common import folders
 from quackd_mcp.common.errors import UsageError
 
 
-def serve(model: ArmModel, folder: Path | None, fault: str | None, say: Callable[[str], None]) -> None:
+def serve(model: ArmModel, scene: SimScene, folder: Path | None, fault: str | None, say: Callable[[str], None]) -> None:
+    if scene.gripping:
+        raise UsageError("the virtual arm starts limp, so it can hold nothing; take `holding` out of the scene's start")
     folder = (folder or folders.folder("virtual-arm")).absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    bus = VirtualBus(folder / "virtual-port", example_calibration(), model.folded)
+    bus = PhysicalBus(folder / "virtual-port", example_calibration(), model, scene.things, scene.start)
     file = folder / "virtual-calibration.json"
     bus.wire_time = True
     _inject(bus, fault)
@@ -48,7 +52,7 @@ def _inject(bus: VirtualBus, fault: str | None) -> None:
             lift[reg.HEAT] = 63
         case "overvolt":
             for servo in bus.servos:
-                servo[reg.MAX_VOLTS] = 80
+                servo[reg.MAX_VOLTS], servo[reg.VOLTS] = 80, 121
         case "blocked":
             pan.obstacles = (-inf, bus.calibration.ticks(0, 20))
         case "object":

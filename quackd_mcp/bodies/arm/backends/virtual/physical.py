@@ -34,7 +34,7 @@ class PhysicalBus(VirtualBus):
         zero_errors_deg: Pose = (0.0,) * GRIPPER,
         clock: Callable[[], float] = monotonic,
     ) -> None:
-        """A joint's true angle is its reading plus its zero error. The servos' registers give `motor`'s volts and gain."""
+        """A joint's true angle is its reading plus its zero error. The registers show `motor`'s volts and gain."""
         self.clock, self._motor = clock, motor
         self._zeros = [math.radians(degrees) for degrees in (*zero_errors_deg, model.jaw_shut_deg)]
         super().__init__(path, calibration, pose or model.folded)

@@ -200,20 +200,26 @@ def virtual(
     *,
     folder: Path | None = None,
     fault: Literal["silent", "hot", "overvolt", "blocked", "object"] | None = None,
+    scene: Path | None = None,
+    seed: int | None = None,
     arm_model: str | None = None,
 ) -> None:
-    """Run six virtual servos on a serial port, to try lerobot:real with no arm. Not on Windows.
+    """Run a simulated arm behind a serial port, to try lerobot:real with no arm. Not on Windows.
 
     Example: `quackd arm virtual --fault blocked`
 
     Args:
         folder: Where to put the port and its calibration file. By default, under the home folder.
         fault: A mute elbow, a hot shoulder, too high a supply, an obstacle at shoulder_pan 20, or a thing in the jaws.
+        scene: A YAML file of what stands on the table, as for lerobot:mujoco. By default, two cubes and two pads.
+        seed: Scatters the things that have no position.
         arm_model: so101, which is the default, or so100.
     """
     if sys.platform == "win32":
         raise UsageError("Windows has no pty; use --robot lerobot:mujoco")
+    from quackd_mcp.bodies.arm.backends.sim.scene import read_scene
     from quackd_mcp.bodies.arm.backends.virtual.demo import serve
     from quackd_mcp.bodies.arm.models import catalogue
 
-    serve(catalogue.arm_model(arm_model), folder, fault, say)
+    model = catalogue.arm_model(arm_model)
+    serve(model, read_scene(model, scene, seed), folder, fault, say)

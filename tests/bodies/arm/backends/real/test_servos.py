@@ -187,7 +187,8 @@ async def test_a_stall_is_found_within_half_a_second(rig, duration_s):
     assert "shoulder_lift stalled at -85" in (await rig.move(duration_s, shoulder_lift=-50)).failure
     assert rig.arm.now_s - met[0] < 0.5
     await rig.read()
-    assert lift[reg.GOAL] == wall
+    # What is left is the allowance for sag.
+    assert lift[reg.GOAL] == pytest.approx(wall, abs=5)
 
 
 async def test_a_joint_blocked_just_short_is_no_success(rig):
@@ -199,7 +200,7 @@ async def test_a_joint_blocked_just_short_is_no_success(rig):
 
 
 async def test_settling_15_ticks_short_is_a_success_that_reports_the_measured_pose(rig):
-    rig.bus.servos[0].sag = -15
+    rig.bus.servos[0].obstacles = (-inf, rig.bus.calibration.ticks(0, 20) - 15)
     moved = await rig.move(shoulder_pan=20)
     assert moved.ok and moved.after.position[0] == pytest.approx(20 - 15 / TICKS_A_DEGREE, abs=0.15)
 
