@@ -26,8 +26,9 @@ class HoldBack:
         if not (moves and self._unread):
             return None
         return (
-            f"{tool} was NOT RUN: {self._unread} did not succeed, and this call came before you could have read that. "
-            "Read that result, then send this again if it is still right. If this repeats, call assess_task first."
+            f"{tool} was NOT RUN: {self._unread} was refused or did not finish, and this call came before you could "
+            "have read that. Read that result, then "
+            "send this again if it is still right. If this repeats, call assess_task first."
         )
 
     def answered(self, tool: str, went_wrong: bool, now: float) -> None:

@@ -14,7 +14,7 @@ from pilot.client.child import ChildTransport
 from pilot.client.robot import Robot, connect, result_of
 from pilot.client.transports import Transport
 from pilot.common.calls import FinishedCall, ToolCall
-from pilot.programs.tools import RUN_ROUTINE
+from pilot.programs.tools import RESUME_PROGRAM, RUN_ROUTINE
 from pilot.records.events import Events
 from pilot.relay.hold_back import HoldBack
 from pilot.relay.host_calls import Context, HostCall, HostCalls, elicit
@@ -100,18 +100,25 @@ class Relay:
             self._host_calls.abandon_waiting()
         if name in chat_view.TOOL_NAMES:
             return await self._pass_on(params)
-        # A success that follows an unread refusal is a guess, and it parks the arm too.
-        held = (self._moves(name) or name == "declare_success") and params.request_state is None
-        why, went_wrong = self._hold_back.arrived(name, held, anyio.current_time()), True
+        why, went_wrong = self._hold_back.arrived(name, self._may_be_held(params), anyio.current_time()), True
         try:
             reply = self._refusal("busy", why) if why else await self._answer(ctx, params)
             if isinstance(reply, types.InputRequiredResult):
                 went_wrong = False
                 return reply
             went_wrong = (reply.structured_content or {}).get("gate") not in (None, "dry_run")
+            # A paused program has not got to where the reply's next call expects it to be.
+            went_wrong |= self._moves(name) and self._runner.programs.paused is not None
             return for_any_host(reply)
         finally:
             self._hold_back.answered(clip(name, 64), went_wrong, anyio.current_time())
+
+    def _may_be_held(self, params: types.CallToolRequestParams) -> bool:
+        # An answer to a question, or a resumed program, only goes on with what had begun.
+        if params.request_state is not None or params.name == RESUME_PROGRAM:
+            return False
+        # A success that follows an unread refusal is a guess, and it parks the arm too.
+        return self._moves(params.name) or params.name == "declare_success"
 
     async def _answer(
         self, ctx: Context, params: types.CallToolRequestParams

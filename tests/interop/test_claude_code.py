@@ -22,7 +22,7 @@ PREFIX = "mcp__quackd__"
 PROGRAM = """
 pick(target="cube")
 place(target="green_pad")
-check(is_on("cube", "green_pad"), "the cube is on the green pad")
+check(distance("cube", "green_pad") < 0.025, "the cube is on the green pad")
 observe()
 """
 REPLIES = [

@@ -57,7 +57,7 @@ async def test_the_rest_of_a_reply_moves_nothing_after_a_refusal(mistake):
     async with worst_host(body := ChangingBody()) as chat:
         _, _, looked, *held = await chat.reply(ASSESS, mistake, ("look", {}), go(2), ("run_plan", plan(go(3))), SUCCESS)
         assert (looked["ok"], body.sent, body.finishes) == (True, [], 0)
-        assert all(f"NOT RUN: {mistake[0]} did not succeed" in each["summary"] for each in held)
+        assert all(f"NOT RUN: {mistake[0]} was refused" in each["summary"] for each in held)
         assert all(each["ok"] for each in await chat.reply(go(2), go(3)))
     assert body.sent == [2, 3]
 
@@ -74,6 +74,16 @@ async def test_a_later_chat_learns_of_notes_and_routines_from_its_verdict_and_ru
         verdict, ran = await chat.reply(ASSESS, ("run_routine", {"name": "turn", "arguments": {"degrees": 6}}))
     assert verdict["data"] == {"notes": ["The jaw sticks."], "routines": ["turn(degrees: number): Turn the wrist."]}
     assert ran["state"]["joints"]["wrist_roll"] == pytest.approx(6, abs=1)
+
+
+@on_asyncio
+async def test_the_rest_of_a_reply_moves_nothing_while_its_program_is_paused():
+    program = ("run_program", {"code": 'go(to=1)\nchoose("Which?", ["this", "that"])\ngo(to=2)'})
+    async with worst_host(body := ChangingBody()) as chat:
+        _, _, held = await chat.reply(ASSESS, program, go(3))
+        assert (held["gate"], body.sent) == ("busy", [1])
+        await chat.reply(("resume_program", {"answer": "this"}), go(3))
+    assert body.sent == [1, 2, 3]
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.floats(0, 2 * READ_S), st.floats(0, 20))))
