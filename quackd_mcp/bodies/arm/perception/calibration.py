@@ -61,7 +61,7 @@ def from_photos(
     measured = measure(name, size, [(photo.spot, pixel) for photo, pixel in sightings], cube_m, say)
     camera = measured.for_frames_of(name, size)
     reference = reference_from(background, frames, camera, table_m, [photo.arm for photo in photos])
-    if not can_be_checked(reference, size):
+    if not can_be_checked(reference, camera):
         say("The view is so plain that a bump to the camera may go unnoticed. Keep some fixed things in view.")
     return measured.model_copy(update={"reference": reference})
 

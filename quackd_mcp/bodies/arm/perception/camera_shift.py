@@ -34,9 +34,9 @@ TOO_PLAIN = "too little that calibration saw is in view to tell whether the came
 # Where the error that a shift causes is judged.
 _WORK_AREA = np.array([(0.14, -0.12), (0.14, 0.12), (0.28, -0.12), (0.28, 0.12)])
 # In pixels: how far landmarks are looked for, at first and if that fails, and how well one has to agree with a motion.
-_REACHES, _AGREES = (8, 64), 0.8
+_REACHES, _AGREES = (8, 48), 0.8
 # These count landmarks in the direction where they show least. With `_MANY`, a view that matches nowhere has moved.
-_FEWEST, _MANY, _LEAST_SHARE = 4, 25, 0.2
+_FEWEST, _MANY, _LEAST_SHARE, _CONVINCING_SHARE = 4, 20, 0.2, 0.55
 # One landmark that has stayed outweighs this many that have moved, since a box that is nudged takes several along.
 _MAJORITY = 3
 # What shows in front of the arm, and this near it, is taken to be on the table. The rest may be in the room beyond,
@@ -73,6 +73,7 @@ def reference_from(
     jpeg = encoded(background)
     picture = _stored_relief(jpeg, camera.size)
     landmarks = Landmarks(picture, choose(picture))
+    landmarks = Landmarks(picture, landmarks.places[landmarks.distinct(_REACHES[-1])])
     seen = [
         np.isfinite(landmarks.shifts(relief(frame), _REACHES[0])[:, 0]) & _clear_of(landmarks.places, camera, arm)
         for frame, arm in zip(frames, arms, strict=True)
@@ -80,9 +81,9 @@ def reference_from(
     return Reference(jpeg=jpeg, landmarks=landmarks.places[np.mean(seen, axis=0) > 0.6].tolist(), table_m=table_m)
 
 
-def can_be_checked(reference: Reference, size: tuple[int, int]) -> bool:
-    landmarks = _landmarks_of(reference, size)
-    return len(landmarks.places) >= _MANY and _weakest(landmarks.directions()) >= _MANY
+def can_be_checked(reference: Reference, camera: CameraModel) -> bool:
+    landmarks = _landmarks_of(reference, camera.size)
+    return len(landmarks.places) >= _MANY and _LandmarkModel(camera, reference.table_m, landmarks).support() >= _MANY
 
 
 def moved_between(first: Image, later: Image, camera: CameraModel, table_m: float, arm: Sequence[Box]) -> bool:
@@ -123,33 +124,51 @@ def _shift_m(
     landmarks = Landmarks(landmarks.picture, landmarks.places[_clear_of(landmarks.places, camera, arm)])
     if len(landmarks.places) < _FEWEST:
         return None
-    scale, directions = scale_of(camera.size), landmarks.directions()
-    rays = camera.rays((landmarks.places + 0.5) / scale)
-    depths = 1 / np.maximum(rays[:, 2:] / (table_m - camera.eye[2]), 1 / _FARTHEST_M)
-    points = camera.eye + rays * depths
-    on_table = (points[:, :1] > 0) & (np.hypot(points[:, :1], points[:, 1:2]) < _TABLE_M)
-    flows = np.stack([directions @ _flows(camera, points) * scale] * len(_PARALLAXES), axis=1)
-    flows[..., 3:] *= np.where(on_table, 1, _PARALLAXES)[..., None, None]
-    known = _weakest(directions)
+    model = _LandmarkModel(camera, table_m, landmarks)
+    known = model.support()
     enough = max(_FEWEST, min(_MANY, _LEAST_SHARE * known))
+    answers = []
     for reach in _REACHES:
-        shifts = np.einsum("nij,nj->ni", directions, landmarks.shifts(frame, reach))
-        found = np.isfinite(shifts[:, 0])
-        seen = _Sightings(shifts[found], flows[found])
+        shifts = np.einsum("nij,nj->ni", model.directions, landmarks.shifts(frame, reach))
+        found = np.flatnonzero(np.isfinite(shifts[:, 0]))
+        seen = _Sightings(shifts[found], model.flows[found])
         bump = seen.best_bump()
         still, moved = seen.agreeing(np.zeros(6)), seen.agreeing(bump)
         # Edges along a slide agree with both, so only the landmarks that tell the two apart have a vote.
         votes = (moved & ~still) - _MAJORITY * (still & ~moved)
-        carried = votes.sum() > _FEWEST and votes[on_table[found, 0]].sum() >= 0
-        if carried and _weakest(directions[found][moved]) >= enough:
-            return _error_m(camera, table_m, bump)
-        if _weakest(directions[found][still]) >= enough:
-            return 0
+        carried = votes.sum() > _FEWEST and votes[model.on_table[found]].sum() >= 0
+        support = model.support(found[moved if carried else still])
+        if support >= enough:
+            answers.append((carried, support, _error_m(camera, table_m, bump) if carried else 0))
+        # A few always match near where they were, by chance or by being far away, so a weak answer is checked.
+        if answers and support >= _CONVINCING_SHARE * known:
+            break
+    if answers:
+        return max(answers)[2]
     return math.inf if known >= _MANY else None
 
 
-def _weakest(directions: Points) -> float:
-    return float(np.linalg.eigvalsh(directions.sum(axis=0))[0])
+class _LandmarkModel:
+    """What each landmark would do in a bump."""
+
+    def __init__(self, camera: CameraModel, table_m: float, landmarks: Landmarks) -> None:
+        scale, self.directions = scale_of(camera.size), landmarks.directions()
+        rays = camera.rays((landmarks.places + 0.5) / scale)
+        points = camera.eye + rays / np.maximum(rays[:, 2:] / (table_m - camera.eye[2]), 1 / _FARTHEST_M)
+        self.on_table = (points[:, 0] > 0) & (np.hypot(points[:, 0], points[:, 1]) < _TABLE_M)
+        self.flows = np.stack([self.directions @ _flows(camera, points) * scale] * len(_PARALLAXES), axis=1)
+        self.flows[..., 3:] *= np.where(self.on_table[:, None], 1, _PARALLAXES)[..., None, None]
+
+    def support(self, chosen: NDArray[np.intp] | slice = slice(None)) -> float:
+        """How many would show a slide along the table, in the direction in which the fewest would.
+
+        Wood grain fans out in a picture, so counted there it would seem to show a slide along the grain.
+        """
+        slides = self.flows[chosen, 0, :, 3:5]
+        across = slides.transpose(0, 2, 1) @ slides
+        corners = np.trace(self.directions[chosen], axis1=1, axis2=2) > 1.5
+        edges = across[~corners] / np.maximum(np.trace(across[~corners], axis1=1, axis2=2), 1e-9)[:, None, None]
+        return float(corners.sum() + np.linalg.eigvalsh(edges.sum(axis=0))[0])
 
 
 def _flows(camera: CameraModel, points: Points) -> Points:

@@ -18,7 +18,7 @@ PATCH = 14
 _CELL = 40
 # In log brightness a pixel. Sensor noise and the soft edge of a shadow stay below it.
 _LEAST_SLOPE = 0.006
-_LEAST_LIKENESS = 0.75
+_LEAST_LIKENESS, _SAME_PEAK = 0.75, 8
 
 
 def scale_of(size: tuple[int, int]) -> float:
@@ -60,6 +60,7 @@ class Landmarks:
     def directions(self) -> Points:
         """For each, a matrix that keeps the part of a shift that it can show: along an edge, none."""
         slopes = np.array([np.reshape(np.gradient(self._patch(u, v))[::-1], (2, -1)) for u, v in self.places])
+        slopes = slopes.reshape(-1, 2, (2 * PATCH + 1) ** 2)
         strengths, axes = np.linalg.eigh(slopes @ slopes.transpose(0, 2, 1))
         shown = strengths > 0.15 * strengths[:, 1:]
         return np.asarray(axes * shown[:, None] @ axes.transpose(0, 2, 1), float)
@@ -71,13 +72,26 @@ class Landmarks:
         distance_cost = 0.03 / reach * np.hypot(*np.mgrid[-reach : reach + 1, -reach : reach + 1])
         found = np.full(self.places.shape, np.nan)
         for index, (u, v) in enumerate(self.places):
-            window = padded[v - PATCH : v + PATCH + 2 * reach + 1, u - PATCH : u + PATCH + 2 * reach + 1]
-            likeness = cv2.matchTemplate(window, self._patch(u, v), cv2.TM_CCOEFF_NORMED)
+            likeness = self._likeness(padded, u, v, reach)
             x, y = cv2.minMaxLoc(likeness - distance_cost)[3]
             if likeness[y, x] >= _LEAST_LIKENESS and min(x, y) > 0 and max(x, y) < 2 * reach:
                 within = _peak(*likeness[y, x - 1 : x + 2]), _peak(*likeness[y - 1 : y + 2, x])
                 found[index] = np.add((x - reach, y - reach), within)
         return found
+
+    def distinct(self, reach: int) -> NDArray[np.bool_]:
+        """Whether each is unlike all else within `reach`. One stripe of many, or a swirl in wood, is not."""
+        padded = cv2.copyMakeBorder(self.picture, *(reach,) * 4, cv2.BORDER_CONSTANT)
+        offsets = np.mgrid[-reach : reach + 1, -reach : reach + 1][::-1].transpose(1, 2, 0)
+        rivals = (
+            np.hypot(*(offsets[self._likeness(padded, u, v, reach) >= _LEAST_LIKENESS] @ shown).T)
+            for (u, v), shown in zip(self.places, self.directions(), strict=True)
+        )
+        return np.array([(far < _SAME_PEAK).all() for far in rivals], bool)
+
+    def _likeness(self, padded: Relief, u: int, v: int, reach: int) -> Relief:
+        window = padded[v - PATCH : v + PATCH + 2 * reach + 1, u - PATCH : u + PATCH + 2 * reach + 1]
+        return np.asarray(cv2.matchTemplate(window, self._patch(u, v), cv2.TM_CCOEFF_NORMED), np.float32)
 
     def _patch(self, u: int, v: int) -> Relief:
         return self.picture[v - PATCH : v + PATCH + 1, u - PATCH : u + PATCH + 1]
