@@ -27,8 +27,8 @@ class HoldBack:
             return None
         return (
             f"{tool} was NOT RUN: {self._unread} was refused or did not finish, and this call came before you could "
-            "have read that. Read that result, then "
-            "send this again if it is still right. If this repeats, call assess_task first."
+            "have read that. Read that result, then send this again if it is still right. "
+            "If this repeats, call assess_task first."
         )
 
     def answered(self, tool: str, went_wrong: bool, now: float) -> None:

@@ -101,6 +101,8 @@ def test_claude_code_starts_our_entry_runs_a_program_and_sees_a_picture(tmp_path
             "ANTHROPIC_API_KEY": "stand-in",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
+        # On a busy machine its first turn would otherwise begin before any server is ready.
+        env["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "30000"
         # Any other request goes to the stand-in too, which serves none.
         env |= {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1"}
         words = ["--print", "Put the cube on the green pad.", "--tools", "", "--allowedTools", "mcp__quackd"]
