@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import mujoco
 import numpy as np
 
+from quackd_mcp.bodies.arm.backends.sim.creep import CreepCorrection
 from quackd_mcp.bodies.arm.backends.sim.mjcf import STEP_S, world_xml
 from quackd_mcp.bodies.arm.backends.sim.scene import SimObject
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
@@ -57,6 +58,7 @@ class Physics:
         model.dof_armature[_JOINTS] = motor.armature_kg_m2
         model.actuator_gainprm[:] = model.actuator_biasprm[:] = 0
         mujoco.mj_setConst(model, self.data)
+        self._creep = CreepCorrection(arm, model, self.data)
         self._stops = model.jnt_range[_JOINTS].tolist()
         self._motors: list[ServoMotor | None] = [None] * len(JOINTS)
         self._goal, self._stride = np.array(angles), np.full(len(JOINTS), np.inf)
@@ -116,7 +118,7 @@ class Physics:
         self._clock_s = since_s + steps * STEP_S
         if not steps or self.data.time - self._woken_s > _SETTLED_S:
             return
-        target = self.data.ctrl
+        target, stepped_s = self.data.ctrl, steps * STEP_S
         while steps and (self._in_hand or np.abs(self._goal - target).max() > 1e-9):
             target += np.minimum(np.maximum(self._goal - target, -self._stride), self._stride)
             mujoco.mj_step(self.model, self.data)
@@ -124,6 +126,7 @@ class Physics:
             steps -= 1
         if steps:
             mujoco.mj_step(self.model, self.data, steps)
+        self._creep.apply(stepped_s)
         self._publish()
         if np.abs(self.data.qpos - self._woken_qpos).max() > _SETTLED:
             self._wake()
