@@ -7,7 +7,7 @@ from cyclopts import Parameter, validators
 
 from pilot.cli.decision import NO_DECIDER, StepperFlags
 from pilot.cli.run import ModelOptions
-from pilot.cli.target import simulator_for
+from pilot.cli.target import simulator_for, with_scene_of
 from pilot.common.environment import load_env
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.options import RobotOptions
@@ -59,7 +59,8 @@ def record(
     # A decider that only the environment names would make one command give different GIFs.
     stepper = None if decision == NO_DECIDER else decision.stepper()
     named = next(iter(task.duck.robots.values()), None)
-    recorder = Recorder(robot or simulator_for(named), RobotOptions(seed=seed, scene=scene), speed)
+    spec = robot or simulator_for(named)
+    recorder = Recorder(spec, with_scene_of(task, spec, RobotOptions(seed=seed, scene=scene)), speed)
     config = RunConfig(task={"duck": task.text}, runs_dir=runs_dir.expanduser(), memory=False, narrate=False)
     code = anyio.run(record_run, recorder, task, model, stepper, config)
     if code != 130 and (stills := recorder.edited()):

@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter, validators
 from pilot.cli.advice import NO_ADVICE, AdviceFlags
 from pilot.cli.decision import NO_DECIDER, StepperFlags
 from pilot.cli.start import StartOptions
-from pilot.cli.target import PLAIN_SERVER, ServerFlags, run_with_server, simulator_for, transport_for
+from pilot.cli.target import PLAIN_SERVER, ServerFlags, run_with_server, simulator_for, transport_for, with_scene_of
 from pilot.common.environment import load_env, setting
 from pilot.models.catalogue import Effort
 from quackd_mcp.cli.flags import NO_OPTIONS, RobotFlags
@@ -123,7 +123,7 @@ def run(
     if runs.reset and "://" in spec:
         raise UsageError("--reset starts a new simulator for each run, so it cannot be used with a URL")
     options = replace(options, seed=0) if runs.reset and options.seed is None else options
-    transport = transport_for(spec, options, server)
+    transport = transport_for(spec, with_scene_of(task, spec, options), server)
     notices = []
     if scripted:
         notices.append("no --llm was given, so a script stands in for the model")

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -15,6 +15,7 @@ from quackd_mcp.common.options import DEFAULT_ROBOT, RobotOptions
 
 if TYPE_CHECKING:
     from pilot.client.transports import Transport
+    from quackd_mcp.contract.duckfile import DuckFile
 
 T = TypeVar("T")
 
@@ -72,6 +73,12 @@ def run_with_server(transport: "Transport", load: Callable[[], Callable[[], Awai
             return await work()
 
     return anyio.run(main)
+
+
+def with_scene_of(task: "DuckFile | None", robot: str, options: RobotOptions) -> RobotOptions:
+    """A simulator with physics gets the task's own scene, unless `--scene` names another."""
+    wanted = options.scene is None and robot.endswith(":mujoco")
+    return replace(options, scene=task.scene) if task and wanted else options
 
 
 def simulator_for(named: str | None) -> str:

@@ -1,7 +1,7 @@
 """Reading a task file: a YAML header between two `---` lines, then Markdown for the model."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -25,6 +25,13 @@ class DuckFile:
     body: str
     """The Markdown under the header."""
     header: Document
+    path: Path | None = None
+
+    @property
+    def scene(self) -> Path | None:
+        """The simulator's scene for this task, if one lies beside the file as NAME.scene.yaml."""
+        beside = self.path and self.path.with_name(f"{self.path.stem}.scene.yaml")
+        return beside if beside and beside.is_file() else None
 
     def fit(self, verbs: Collection[str], sheet: Datasheet) -> list[str]:
         """Raise if a body cannot run this task. Otherwise return a notice for each verb that it must drop."""
@@ -60,14 +67,14 @@ def bundled_duck(name: str) -> DuckFile:
     path = bundled().get(name.removesuffix(".duck"))
     if path is None:
         raise UsageError(f"no task named '{clip(name, 200)}'; {near_miss(Path(name).stem, bundled())}")
-    return parse_duck(read_text(path, MAX_BYTES), path.name)
+    return replace(parse_duck(read_text(path, MAX_BYTES), path.name), path=path)
 
 
 def find_duck(name: str) -> DuckFile:
     """A path first, then a bundled name, each with or without `.duck`."""
     for path in (Path(name), Path(f"{name}.duck")):
         if path.exists() and not path.is_dir():
-            return parse_duck(read_text(path, MAX_BYTES), str(path))
+            return replace(parse_duck(read_text(path, MAX_BYTES), str(path)), path=path)
     if Path(name).name != name:
         raise UsageError(f"{name}: {'a folder, and no task file' if Path(name).is_dir() else 'no such file'}")
     return bundled_duck(name)
