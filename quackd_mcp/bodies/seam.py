@@ -210,6 +210,10 @@ class Body(ABC):
         """The newest camera frame. Trouble is a `QuackdError`."""
         raise UsageError(f"{self.setup.spec} has no camera")
 
+    async def operator_picture(self) -> Picture:
+        """The same for the console, with what the robot makes of it drawn on top."""
+        return await self.picture()
+
     async def drawing(self) -> bytes | None:
         """A JPEG sketch of the robot as it stands, for the console and for recordings. It needs no GL."""
         return None

@@ -1,10 +1,9 @@
 """The arm as a `Body`. This file only puts the parts together."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,8 @@ from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.operator_data import OperatorFiles
 from quackd_mcp.bodies.arm.control.parking import Parking
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos
-from quackd_mcp.bodies.arm.perception.locator import CameraLocator
+from quackd_mcp.bodies.arm.perception.locator import CameraLocator, NumberedCamera
+from quackd_mcp.bodies.arm.perception.naming import NamingLocator
 from quackd_mcp.bodies.arm.planning.contact import ContactRules
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
 from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
@@ -30,7 +30,7 @@ from quackd_mcp.bodies.arm.policy.verbs import PolicyVerbs
 from quackd_mcp.bodies.arm.verbs.disturbance import naming_disturbed
 from quackd_mcp.bodies.arm.verbs.guide import guide
 from quackd_mcp.bodies.arm.verbs.joints import joint_verbs
-from quackd_mcp.bodies.arm.verbs.locate import locate_verb
+from quackd_mcp.bodies.arm.verbs.locate import Locating
 from quackd_mcp.bodies.arm.verbs.pick_place import PickAndPlace
 from quackd_mcp.bodies.arm.verbs.playback import Playback
 from quackd_mcp.bodies.arm.verbs.pushing import Pushing
@@ -67,7 +67,7 @@ class ArmBody(Body):
         make_locator = make_locator or (CameraLocator if setup.options.camera_only else None)
         exact = exact_calibration() if setup.options.camera_only and not webcams else None
         files = OperatorFiles(setup.name, servos, exact)
-        locator = SimLocator(self._sim) if self._sim and not make_locator else ObjectLocator()
+        locator = SimLocator(self._sim, files) if self._sim and not make_locator else ObjectLocator()
         self.scene = scene = PlanningScene(servos.model, files, self.hardware)
         self.arm = arm = Arm(servos, setup, files, scene.check_path)
         self.parking = Parking(arm, self.hardware, partial(scene.plan_route, arm))
@@ -83,7 +83,9 @@ class ArmBody(Body):
         verbs += [*PickAndPlace(arm, scene, locator).verbs(), *Pushing(arm, scene, locator).verbs()]
         commands = servo_commands(arm, self.parking, self.hardware) | Teaching(arm, scene).commands
         if self.cameras:
-            verbs += [observe_verb(self), locate_verb(arm, scene, locator, self.cameras[0])]
+            verbs.append(observe_verb(self))
+            if isinstance(locator, NamingLocator):
+                verbs.append(Locating(arm, scene, locator, self.cameras[0]).verb())
             commands |= CameraCalibrationCommands(arm, scene, locator, self.cameras[0]).commands
         # A policy's pick takes the place of the scripted one.
         verbs += self.policy.verbs if self.policy else ()
@@ -104,7 +106,7 @@ class ArmBody(Body):
         for camera in self.cameras:
             await camera.load()
         if isinstance(self.locator, CameraLocator):
-            await to_thread.run_sync(import_module, f"{__package__}.perception.tabletop", abandon_on_cancel=True)
+            await self.locator.load()
         if self.policy:
             await self.policy.load()
 
@@ -150,6 +152,16 @@ class ArmBody(Body):
 
     async def picture(self) -> Picture:
         return await (picture(self.cameras) if self.has_camera else super().picture())
+
+    async def operator_picture(self) -> Picture:
+        """An arm that has not been reached yet is left alone, since another server may be about to use it."""
+        if not (isinstance(self.locator, CameraLocator) and self.arm.snapshot):
+            return await self.picture()
+        return await picture([NumberedCamera(self.locator, self.cameras[0]), *self.cameras[1:]])
+
+    async def named_spots(self) -> Mapping[str, Sequence[float]]:
+        spots = await to_thread.run_sync(self.locator.spots) if isinstance(self.locator, NamingLocator) else ()
+        return {spot.name: spot.box.centre[:2] for spot in spots}
 
     async def drawing(self) -> bytes | None:
         """It never connects, and draws again only when something has moved."""

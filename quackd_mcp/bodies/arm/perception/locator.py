@@ -1,208 +1,237 @@
-"""Finding things with a calibrated camera, for `locate`, `pick` and `place`."""
+"""Finding things with a calibrated camera, for `locate` and for the verbs that handle things."""
 
 import math
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
+from importlib import import_module
 from time import monotonic
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from anyio import to_thread
+from anyio import CapacityLimiter, sleep, to_thread
 
 from quackd_mcp.bodies.arm.control.arm import Arm
-from quackd_mcp.bodies.arm.perception.clear_view import LAG_S, step_aside
-from quackd_mcp.bodies.arm.perception.labels import EXAMPLES, label_in
+from quackd_mcp.bodies.arm.perception.clear_view import LAG_S, arm_boxes, step_aside
+from quackd_mcp.bodies.arm.perception.labels import called
+from quackd_mcp.bodies.arm.perception.look import Look, Rectangle
+from quackd_mcp.bodies.arm.perception.naming import NamingLocator, Thing
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, ObjectLocator, Target
-from quackd_mcp.bodies.camera import Camera
+from quackd_mcp.bodies.arm.planning.targets import Target, Unclear, words_of
+from quackd_mcp.bodies.camera import Camera, Shot, painted
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import QuackdError
+from quackd_mcp.common.text import clip
 
 if TYPE_CHECKING:
-    from quackd_mcp.bodies.arm.perception.tabletop import Detection, TableView
+    from quackd_mcp.bodies.arm.perception.sighting import Sighting
 
-REMEMBERED_S = 60
-# The arm and what it holds are masked out with this much to spare, since neither is exactly where the model has it.
-_ARM_SLACK_M, _HELD_SLACK_M, _SAME_M = 0.002, 0.006, 0.03
-_UNMOVED_M, _SAME_SIZE_M = 0.012, 0.005
-
-
-@dataclass(frozen=True)
-class TrackedObject(Target):
-    label: str = ""
-    clear: bool = True
-    at_s: float = 0
+_NEEDS_OPENCV = 'finding things with a camera needs OpenCV: run pip install ".[camera]" in your clone'
+_LANDED_M = 0.01
+# For a second look the arm turns at least this far, which also takes its shadow elsewhere.
+_ANOTHER_VIEW_DEG = 30
+_PREVIEW_S, _TICKS_S = 2.0, 0.04
 
 
 class CameraUnavailable(list[Target]):
-    """No things, because the camera cannot be used. Work at a position goes on, as it does with no camera."""
+    """What was last seen, since the camera cannot be used. Work at a position goes on, as it does with no camera."""
 
-    def __init__(self, why: Refused) -> None:
-        super().__init__()
+    def __init__(self, why: Refused, things: Sequence[Target] = ()) -> None:
+        super().__init__(replace(thing, unclear=True) for thing in things if not thing.flat)
         self.why = why
 
 
-class CameraLocator(ObjectLocator):
-    guide = f"The camera finds things: {EXAMPLES}."
+@dataclass(frozen=True)
+class _Preview:
+    sighting: "Sighting"
+    at_s: float
+
+
+class CameraLocator(NamingLocator):
+    guide = "The camera finds things: say a colour, an ArUco marker, or a name or number from locate."
 
     def __init__(self, arm: Arm, scene: PlanningScene, camera: Camera) -> None:
+        super().__init__(arm.files)
         self._arm, self._scene, self._camera = arm, scene, camera
-        self._remembered: list[TrackedObject] = []
-        self._surveyed: tuple[TableView, list[TrackedObject]] | None = None
+        self._last: Sighting | None = None
+        self._preview: _Preview | None = None
+        # A look that was abandoned goes on in its thread, so the next one has to wait for it.
+        self._looking = threading.Lock()
+
+    async def load(self) -> None:
+        """Importing a library holds the interpreter, so it is done at the start and not in the middle of a motion."""
+        with suppress(ImportError):
+            await to_thread.run_sync(import_module, f"{__package__}.sighting", abandon_on_cancel=True)
+
+    def last_seen(self) -> Sequence[Target]:
+        last = self._last
+        return [self.named(track.thing) for track in last.tracks.present] if last else ()
+
+    def forget(self) -> None:
+        """Drop where things were, which an old calibration may have wrong. Their names come back with them."""
+        self._last = self._last and replace(self._last, tracks=self._last.tracks.forgetting_places())
 
     async def survey(self) -> Sequence[Target]:
         try:
-            view, seen = await self._look()
+            return (await self.look()).things
         except Refused as why:
-            return CameraUnavailable(why)
-        held = self._scene.held(await self._arm.read())
-        hidden = await to_thread.run_sync(self._still_hidden, view, seen, held, abandon_on_cancel=True)
-        seen = [*(thing for thing in seen if not any(_same(thing, old) for old in hidden)), *hidden]
-        named = _told_apart(seen, held)
-        self._surveyed = view, named
-        self._remembered = [thing for thing in named if thing.clear]
-        return named
+            return CameraUnavailable(why, self.last_seen())
 
-    def choose(self, name: str, seen: Sequence[Target]) -> Target:
+    async def look(self) -> Look:
+        if await self._moving():
+            raise Refused("the arm is moving, so the camera cannot tell it from the things; ask again when it stops")
+        return (await self._look()).look(self.named)
+
+    async def outline(self, rectangle: Rectangle) -> tuple[Look, Thing]:
+        """A look in which whatever is inside the rectangle is one thing."""
+        sighting = await self._look(rectangle)
+        look = sighting.look(self.named)
+        return look, next(thing for thing in look.things if thing.number == sighting.outlined)
+
+    async def preview(self) -> Look:
+        """What a look would find, for the operator to see. It changes nothing that is known."""
+        if (self._preview is None or monotonic() - self._preview.at_s > _PREVIEW_S) and not await self._moving():
+            self._preview = _Preview(await self._sight(), monotonic())
+        if self._preview is None:
+            raise Refused("nothing has been looked at yet")
+        return self._preview.sighting.look(self.named)
+
+    def choose_thing(self, name: str, seen: Sequence[Target]) -> Target:
         if isinstance(seen, CameraUnavailable):
             raise seen.why
-        label = label_in(name)
-        # The colour says more than the noun, which may be any: "the red pill box".
-        alike = [thing for thing in seen if isinstance(thing, TrackedObject) and thing.label == label]
+        things, said = [thing for thing in seen if isinstance(thing, Thing)], f"'{clip(name, 60)}'"
+        fitting = called(name, things)
+        if not fitting and self._out_of_sight(name):
+            raise Unclear(f"{said} is not seen now. If the arm hides it, move the arm", name)
+        if len(fitting) > 1:
+            raise Refused(f"{said} could be any of {', '.join(thing.name for thing in fitting)}; name one")
         try:
-            found = alike[0] if len(alike) == 1 else super().choose(name, seen)
+            return super().choose_thing(fitting[0].name if fitting else name, seen)
+        except Unclear:
+            raise
         except Refused as why:
-            raise Refused(f"{why}. {'If the arm hides it, move the arm' if label else EXAMPLES.capitalize()}") from None
-        if isinstance(found, TrackedObject) and not found.clear:
-            raise Refused(
-                f"the camera cannot place {found.name}: part of it is hidden, or it is not shaped like a box. "
-                "Move the arm out of the way, or give x and y"
-            )
-        return found
+            raise Refused(f"{why}. Call locate to see things numbered, and to name one") from None
+
+    async def look_again(self, name: str) -> Sequence[Target]:
+        seen = await self.survey()
+        for least_deg in (0, _ANOTHER_VIEW_DEG):
+            if isinstance(seen, CameraUnavailable) or self._last is None:
+                break
+            wanted = called(name, [thing for thing in seen if isinstance(thing, Thing)]) or self._out_of_sight(name)
+            if not wanted or (wanted[0] in seen and not wanted[0].unclear):
+                break
+            if (least_deg or self._last.hides(wanted[0].box)) and await step_aside(
+                self._arm, self._scene, self._last.view, wanted[0], least_deg
+            ):
+                seen = await self.survey()
+        return seen
 
     async def recheck(self, expected: Target) -> Target | None:
         """A hand that has just let go usually hides the thing, so it is moved aside where there is a clear way."""
-        if not isinstance(expected, TrackedObject):
+        if not isinstance(expected, Thing) or self._last is None:
             return None
-        if (await self._arm.read()).holding:
-            return await self._left_behind(expected)
-        others = [old for old in self._remembered if old.name != expected.name]
-
-        def nearest(seen: Sequence[TrackedObject]) -> TrackedObject | None:
-            alike = (it for it in seen if it.clear and it.label == expected.label)
-            new = (it for it in alike if not any(_same(it, old) for old in others))
-            return min(new, key=lambda thing: math.dist(thing.box.centre, expected.box.centre), default=None)
-
         try:
-            view, seen = await self._look(expected)
-            if not ((found := nearest(seen)) and _same(found, expected)) and view.hides(view.arm, expected.box):
-                await step_aside(self._arm, self._scene, view, expected, [*seen, *others])
-                found = nearest((await self._look(expected))[1])
+            if (await self._arm.read()).holding:
+                return await self._left_behind(expected)
+            return await self._landed(expected)
         except Refused:
             return None
-        self._remembered = [*others, *filter(None, [found])]
-        return found
 
-    async def _left_behind(self, lifted: TrackedObject) -> TrackedObject | None:
+    async def _landed(self, expected: Thing) -> Thing | None:
+        assert self._last
+        self._last = replace(self._last, tracks=self._last.tracks.put_down(expected, monotonic()))
+        sighting = await self._sight()
+        found = sighting.in_view(expected.number)
+        if not found or found.unclear or sighting.hides(found.box) or _apart_m(found, expected) > _LANDED_M:
+            await step_aside(self._arm, self._scene, sighting.view, expected)
+        found = (await self._look()).in_view(expected.number)
+        if found and found.unclear and _apart_m(found, expected) < _LANDED_M + 2 * max(expected.box.half):
+            placed = self._last.tracks.put_down(expected, monotonic())
+            if await step_aside(self._arm, self._scene, sighting.view, expected, _ANOTHER_VIEW_DEG):
+                self._last = replace(self._last, tracks=placed)
+                found = (await self._look()).in_view(expected.number)
+            # A rough bound that is about there shows neither that it landed well nor that it did not.
+            return self.named(found) if found and not found.unclear else None
+        return found and self.named(found)
+
+    async def _left_behind(self, lifted: Thing) -> Thing | None:
         """The thing that should be in the hand, if it is seen on the table. The hand itself is masked out."""
-        if not self._surveyed:
+        before = self._last
+        assert before
+
+        async def look() -> Thing | None:
+            found = (await self._sight(trust_grip=False)).in_view(lifted.number)
+            # Where the arm hid the table before, it may be a twin.
+            moved = found and (was := before.tracks.of(lifted.number)) and _apart_m(found, was.thing) > _LANDED_M
+            return None if not found or found.unclear or (moved and before.hides(found.box)) else self.named(found)
+
+        if not await look():
             return None
-        before, surveyed = self._surveyed
-        was = next((old for old in surveyed if old.name == lifted.name), lifted)
-        others = [old for old in surveyed if old is not was]
+        # A stream's picture may still show the moment before the lift.
+        if failure := (await self._arm.dwell(LAG_S)).failure:
+            raise QuackdError(f"while looking whether {lifted.name} was picked up, {failure}")
+        return await look()
 
-        def find(seen: Sequence[TrackedObject]) -> TrackedObject | None:
-            alike = [it for it in seen if it.label == was.label and not it.flat]
-            if any(math.dist(it.box.centre, was.box.centre) < _UNMOVED_M for it in alike):
-                return was
-            # Elsewhere it may be a twin: one that was seen before, or one that was hidden then.
-            cover = [*before.arm, *(old.box for old in others if not old.flat)]
-            new = (it for it in alike if it.clear and not any(_same(it, old) for old in others))
-            sized = (it for it in new if math.dist(sorted(it.box.half), sorted(was.box.half)) < _SAME_SIZE_M)
-            return next((it for it in sized if not before.hides(cover, it.box)), None)
+    async def _moving(self) -> bool:
+        if (before := await self._arm.read()).still:
+            return False
+        await sleep(_TICKS_S)
+        return (await self._arm.read(afresh=True)).setpoint != before.setpoint
 
-        async def look() -> TrackedObject | None:
-            return await to_thread.run_sync(find, (await self._look())[1], abandon_on_cancel=True)
+    def _out_of_sight(self, name: str) -> list[Thing]:
+        """What `name` may mean that the arm could be hiding."""
+        if (last := self._last) is None:
+            return []
+        lost = [self.named(track.thing) for track in last.tracks.lost]
+        beside = [replace(track.thing, name=name) for track in last.tracks.beside_arm]
+        by_colour = [thing for thing in beside if set(words_of(name)) & set(thing.words)]
+        return [thing for thing in called(name, lost) if last.hides(thing.box)] or by_colour
 
-        try:
-            if not await look():
-                return None
-            # A stream's picture may still show the moment before the lift.
-            if failure := (await self._arm.dwell(LAG_S)).failure:
-                raise QuackdError(f"while looking whether {lifted.name} was picked up, {failure}")
-            return await look()
-        except Refused:
-            return None
+    async def _look(self, rectangle: Rectangle | None = None) -> "Sighting":
+        self._last = await self._sight(rectangle)
+        self._preview = _Preview(self._last, monotonic())
+        return self._last
 
-    async def _look(self, expected: TrackedObject | None = None) -> tuple["TableView", list[TrackedObject]]:
+    async def _sight(self, rectangle: Rectangle | None = None, trust_grip: bool = True) -> "Sighting":
+        """Everything in a new frame. It changes nothing that is known."""
         saved = self._arm.saved.camera()
         image, now = await self._camera.fresh(), await self._arm.read()
-        angles, held = self._scene.angles(now.position), self._scene.held(now)
-        arm = [box.padded((_ARM_SLACK_M,) * 3) for box in self._arm.model.boxes(angles)]
-        if held:
-            arm.append(held.box.seen_from(self._arm.model.hand_frame(angles)).padded((_HELD_SLACK_M,) * 3))
-        table_m, _ = self._scene.table()
+        held, (table_m, _) = self._scene.held(now), self._scene.table()
+        arm = arm_boxes(self._scene, self._scene.angles(now.position), held)
+        holding = (it for it in self.last_seen() if trust_grip and held and it.name == held.name)
+        number = next((thing.number for thing in holding if isinstance(thing, Thing)), None)
 
-        def look() -> tuple["TableView", list[TrackedObject]]:
-            from quackd_mcp.bodies.arm.perception.tabletop import TableView
+        def work() -> "Sighting":
+            try:
+                from quackd_mcp.bodies.arm.perception.sighting import Exposure, sighted
+            except ImportError:
+                raise Refused(_NEEDS_OPENCV) from None
+            with self._looking:
+                exposure = Exposure(image, self._camera.name, saved, table_m, arm, number)
+                return sighted(exposure, self._last, self.named, rectangle)
 
-            view = TableView(saved.for_frames_of(self._camera.name, image.size), table_m, saved.cube_m, arm)
-            # A stack's height is hard to see, but that of one which the arm has just built is known.
-            atop = view.standing_at(image, expected.label, expected.box) if expected else []
-            return view, [_seen(detection) for detection in (*view.detections(image), *atop)]
-
-        return await to_thread.run_sync(look, abandon_on_cancel=True)
-
-    def _still_hidden(
-        self, view: "TableView", seen: Sequence[TrackedObject], held: Target | None
-    ) -> list[TrackedObject]:
-        """What was in clear view a moment ago, is behind the arm now, and has not turned up anywhere else."""
-        moved = {it.label for it in seen if it.clear and not any(_same(it, old) for old in self._remembered)}
-        return [
-            replace(old, source=f"{_source(old.label)}, before the arm hid it")
-            for old in self._remembered
-            if monotonic() - old.at_s < REMEMBERED_S
-            and old.label not in moved
-            and not (held and old.name == held.name)
-            and not any(it.clear and _same(it, old) for it in seen)
-            and view.hides(view.arm, old.box)
-        ]
+        # A limiter of its own, or a queue of looks could use up the threads that a stop waits on.
+        return await to_thread.run_sync(work, abandon_on_cancel=True, limiter=CapacityLimiter(1))
 
 
-def _same(one: TrackedObject, other: TrackedObject) -> bool:
-    return one.label == other.label and math.dist(one.box.centre, other.box.centre) < _SAME_M
+class NumberedCamera(Camera):
+    """The locator's camera, with what it sees drawn on each frame. With nothing to draw it gives the plain frame."""
+
+    def __init__(self, locator: CameraLocator, camera: Camera) -> None:
+        self.name, self._locator, self._camera = camera.name, locator, camera
+
+    async def load(self) -> None:
+        await self._camera.load()
+
+    async def shot(self) -> Shot:
+        try:
+            look = await self._locator.preview()
+        except QuackdError:
+            return await self._camera.shot()
+        shot = await self._camera.shot()
+        newest = replace(look, image=shot.image)
+        return replace(shot, image=await painted(lambda: newest.numbered(self._locator.readable_spots()[0])))
 
 
-def _source(label: str) -> str:
-    return f"the camera, by {'ArUco marker' if label.startswith('marker') else 'colour'}"
-
-
-def _seen(detection: "Detection") -> TrackedObject:
-    label, flat = detection.label, detection.flat
-    shape: Literal["pad", "cylinder", "box"] = "pad" if flat else "cylinder" if detection.round else "box"
-    return TrackedObject(
-        "",
-        detection.box,
-        _source(label),
-        shape,
-        SHAPE_WORDS[shape],
-        label=label,
-        clear=detection.clear,
-        at_s=monotonic(),
-    )
-
-
-def _told_apart(seen: Sequence[TrackedObject], held: Target | None) -> list[TrackedObject]:
-    """Things that look alike are numbered from the arm's left to its right."""
-
-    def kind(thing: TrackedObject) -> str:
-        return thing.label if thing.label.startswith("marker") else f"{thing.label} {'mark' if thing.flat else 'block'}"
-
-    named, taken = [], {held.name if held else ""}
-    for thing in sorted(seen, key=lambda thing: -thing.box.centre[1]):
-        name = kind(thing)
-        if name in taken or sum(kind(other) == name for other in seen) > 1:
-            name = next(numbered for n in count(1) if (numbered := f"{kind(thing)} {n}") not in taken)
-        taken.add(name)
-        named.append(replace(thing, name=name))
-    return named
+def _apart_m(one: Target, other: Target) -> float:
+    return math.dist(one.box.centre, other.box.centre)

@@ -32,7 +32,7 @@ async def test_an_arm_that_calibrates_its_own_camera_then_stacks_by_sight():
         found = await calibrated_by_the_arm(arm)
         assert math.dist(found.eye, arm.body.cameras[0].view.eye) < 0.03
     async with by_camera() as arm:
-        assert "from the camera, by colour" in (await arm.must("pick", target="the Red cube")).summary
+        assert "from the camera" in (await arm.must("pick", target="the Red cube")).summary
         assert (await arm.must("place", target="blue_cube")).data["seen"]
         assert math.dist(arm.where("cube"), (0.21, -0.08, 0.045)) < 0.005
 
@@ -48,15 +48,15 @@ async def test_a_thing_that_the_arm_has_just_hidden_is_remembered_and_said_to_be
         found = await arm.must("locate", target="blue")
         assert "before the arm hid it" in found.summary
         assert math.dist(found.data["position"].values(), arm.where("behind")) < 0.003
-        assert not (await arm("locate", target="red")).ok
+        assert "from the gripper, which holds it" in (await arm.must("locate", target="red")).summary
 
 
 @on_asyncio
 async def test_two_of_a_colour_must_be_told_apart_and_another_cameras_calibration_is_not_used():
     async with by_camera([SceneEntry(name="a").at(0.24, 0.08, 10), SceneEntry(name="b").at(0.24, -0.08, 10)]) as arm:
         calibrate_exactly(arm)
-        assert "red block 1, red block 2" in (await arm("pick", target="red")).summary
-        assert "name a colour" in (await arm("pick", target="spanner")).summary.lower()
+        assert "thing 1, thing 2" in (await arm("pick", target="red")).summary
+        assert "call locate" in (await arm("pick", target="spanner")).summary.lower()
         assert (await arm.must("locate", target="red block 2")).data["position"]["y"] == pytest.approx(-0.08, abs=0.003)
         calibrate_exactly(arm, name="top")
         assert "is for the camera top" in (await arm("locate")).summary
@@ -77,6 +77,6 @@ async def test_a_pick_fails_when_the_jaw_stops_on_something_else_and_the_cube_is
         jam_the_jaw(arm, 24)
         picked = await arm("pick", target="red")
         assert arm.where("cube")[2] < 0.02
-        assert not picked.ok and "holds something, but red block is at" in picked.summary
+        assert not picked.ok and "holds something, but thing 1 is at" in picked.summary
         state = await arm.body.read()
         assert state.holding and "held" not in state.values

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from quackd_mcp.bodies.arm.backends.sim.scene import SimObject
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
-from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, ObjectLocator, Target
+from quackd_mcp.bodies.arm.control.operator_data import OperatorFiles
+from quackd_mcp.bodies.arm.perception.naming import NamingLocator, Thing
+from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, Target
 from quackd_mcp.common.geometry import Box, Frame, Y, Z, turned, upright
 from quackd_mcp.common.text import clip
 
@@ -13,8 +15,9 @@ SOURCE = "the simulator's scene"
 _UPRIGHT = math.cos(math.pi / 4)
 
 
-class SimLocator(ObjectLocator):
-    def __init__(self, servos: SimServos) -> None:
+class SimLocator(NamingLocator):
+    def __init__(self, servos: SimServos, files: OperatorFiles) -> None:
+        super().__init__(files)
         self._servos = servos
         names = (
             thing.name if thing.colour in thing.name else f"{thing.name} ({thing.colour})" for thing in servos.things
@@ -22,7 +25,8 @@ class SimLocator(ObjectLocator):
         self.guide = f"On the table: {clip(', '.join(names), 600) or 'nothing'}."
 
     def known(self) -> Sequence[Target]:
-        return [_target(thing) for thing in self._servos.physics.world.things]
+        things = enumerate(self._servos.physics.world.things, 1)
+        return [self.named(Thing(**vars(_target(thing)), number=number)) for number, thing in things]
 
 
 def _target(thing: SimObject) -> Target:
