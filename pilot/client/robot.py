@@ -15,6 +15,7 @@ from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError
 from pydantic import ValidationError
 
 from pilot.client.transports import Transport
+from pilot.common.stopwatch import Stopwatch
 from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract import wire
@@ -38,9 +39,11 @@ class Robot:
     tools: list[types.Tool]
     info: RobotInfo
 
-    def __init__(self, client: Client, transport: Transport, heartbeats: bool) -> None:
+    def __init__(self, client: Client, transport: Transport, heartbeats: bool, person_wait: Stopwatch) -> None:
         self.client = client
         self.transport = transport
+        self.person_wait = person_wait
+        """It runs while a call waits for a person's answer."""
         self.dropped = False
         """Set when the connection was lost and came back. Whoever tells the model clears it."""
         self.meta: dict[str, Any] = {wire.CLIENT: secrets.token_hex(8)} | ({wire.HEARTBEAT: True} if heartbeats else {})
@@ -157,9 +160,16 @@ async def connect(
     transport: Transport, ask: ElicitationFnT | None = None, heartbeats: bool = True
 ) -> AsyncIterator[Robot]:
     """`ask` answers the server's questions for a person. Without it the server knows that nobody is here."""
+    person_wait = Stopwatch()
+
+    async def timed_ask(context: Any, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
+        assert ask
+        with person_wait.running():
+            return await ask(context, params)
+
     client = Client(
         transport.open(),
-        elicitation_callback=ask,
+        elicitation_callback=timed_ask if ask else None,
         elicitation_capabilities=types.ElicitationCapability(),
         client_info=types.Implementation(name="quackd-pilot", version=__version__),
         validate_tool_results=False,
@@ -169,7 +179,7 @@ async def connect(
     try:
         with anyio.fail_after(CONNECT_S) as deadline:
             async with client, anyio.create_task_group() as background:
-                robot = Robot(client, transport, heartbeats)
+                robot = Robot(client, transport, heartbeats, person_wait)
                 await robot._open()
                 opened, deadline.deadline = True, float("inf")
                 if heartbeats:

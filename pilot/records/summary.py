@@ -16,6 +16,8 @@ class Totals:
     def __init__(self, start: rows.RunStartRow) -> None:
         self._start = start
         self._latencies: list[float] = []
+        self._asked_at: float | None = None
+        """When the model was sent a request that it has not answered."""
         self._usage = Usage()
         self._cost_usd: float | None = 0.0
         self._advice: Counter[str] = Counter()
@@ -23,7 +25,10 @@ class Totals:
 
     def __call__(self, row: rows.Row) -> None:
         match row:
+            case rows.ObservationRow():
+                self._asked_at = row.t
             case rows.LlmRow():
+                self._asked_at = None
                 self._latencies.append(row.latency_s)
                 self._usage += Usage(**row.usage)
                 unpriced = row.cost_usd is None or self._cost_usd is None
@@ -35,13 +40,14 @@ class Totals:
 
     def end_row(self, **ending: Any) -> rows.RunEndRow:
         """The run's last row. `ending` holds the fields that no earlier row gives."""
+        unanswered_s = 0 if self._asked_at is None else ending["wall_s"] - self._asked_at
         return rows.RunEndRow(
             **ending,
             **{name: getattr(self._start, name) for name in rows.RunIdentity.__annotations__},
             ended_at=timestamp(),
             llm_calls=len(self._latencies),
             turns=self._turns,
-            llm_latency_s=round(sum(self._latencies), 4),
+            llm_latency_s=round(sum(self._latencies) + unanswered_s, 4),
             llm_latency_p50_s=self._latency_at(0.5),
             llm_latency_p90_s=self._latency_at(0.9),
             llm_latency_max_s=self._latency_at(1),

@@ -15,7 +15,6 @@ from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.text import clip, printable
 from quackd_mcp.contract import transcript as rows
 from quackd_mcp.contract.transcript import FORMAT
-from quackd_mcp.contract.verbs import ASK_PERSON
 
 _NAME_CHARS, _SENTENCE_CHARS = 240, 2000
 _NO_RESULT = "no result was recorded"
@@ -78,9 +77,9 @@ class _Reader:
         run, given = self._run, vars(row)
         if (version := given.get("format", FORMAT)) != FORMAT:
             raise UsageError(f"{run.path} has format {_text(version)}, and this release reads {FORMAT}; upgrade")
-        run.goal = _text(given.get("goal") or _typed_goal(given.get("command", ())), _SENTENCE_CHARS)
+        run.goal = _text(row.goal or _typed_goal(given.get("command", ())), _SENTENCE_CHARS)
         run.digest, run.started_at = _text(given.get("digest", "")), _text(given.get("started_at", ""))
-        floors = given.get("decision_floors", {})
+        floors = row.decision_floors or {}
         run.floors = {kind: min(1.0, max(floor, _figure(floors.get(kind)))) for kind, floor in FLOORS.items()}
         raised = (f"{kind} floor {floor:g}" for kind, floor in run.floors.items() if floor != FLOORS[kind])
         decider = row.decision_llm or {}
@@ -158,8 +157,7 @@ class _Reader:
             call, self._call = self._call, None
             call.ok = bool(getattr(result, "ok", True))
             call.result = _text(": ".join(map(str, filter(None, [result.gate, result.summary]))), _SENTENCE_CHARS)
-            asked = getattr(row, "name", None) == ASK_PERSON
-            person_s = min(elapsed_s, elapsed_s if asked else _figure(getattr(row, "person_s", 0)))
+            person_s = min(elapsed_s, _figure(result.person_s))
             self._span("person", call.start_s + person_s, person_s, "waiting for a person")
             self._span("robot", row.t, elapsed_s - person_s - self._within_call_s, clip(call.text, _NAME_CHARS))
 

@@ -89,7 +89,7 @@ def outcome(finished: FinishedCall) -> RunOutcome | None:
     call, result, state = finished.call, finished.result, finished.result.state
     reason = str(call.arguments.get("reason", ""))
     if state.halted:
-        return RunOutcome("aborted", f"halted by {state.halted}; the operator clears that with `quackd resume`")
+        return RunOutcome("aborted", f"halted by {state.halted}")
     if result.ok and call.name in ("declare_success", "declare_failure"):
         return RunOutcome("success" if call.name == "declare_success" else "failure", reason)
     if result.ok and call.name == "assess_task" and state.verdict == "infeasible":

@@ -81,6 +81,9 @@ async def run_once(context: RunContext, config: RunConfig, notices: Sequence[str
         ending = RunOutcome("aborted", "interrupted")
         try:
             ending = await _take_turns(context, config, briefing, runner, folder)
+            # A simulator's halt ends with its server, and that server ends with this process.
+            if runner.state.halted and (context.robot.info.hardware or context.robot.transport.remote):
+                ending = ending._replace(reason=f"{ending.reason}; the operator clears that with `quackd resume`")
             if runner.task_stepper:
                 # Outside the shield below, so that Ctrl-C cuts this wait short.
                 await runner.task_stepper.wait_for_pending(ending.outcome)

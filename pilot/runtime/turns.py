@@ -158,7 +158,7 @@ class TurnRunner:
     async def _call(
         self, call: ToolCall, planned: bool, progress: ProgressFnT | None, unmet: Result | None
     ) -> FinishedCall:
-        recorder = CallRecorder(self.events, call, self.steps, planned)
+        recorder = CallRecorder(self.events, call, self.steps, planned, self.robot.person_wait)
         known = [name for name in (*self._tools, *self.adviser.own_tools) if name not in self.withheld]
         try:
             # stop gets through whatever its arguments are.
@@ -181,7 +181,8 @@ class TurnRunner:
             self.events.note(f"{call.name} waits up to {self.approval_s:g} s for `quackd approve` or the console")
             deadline = anyio.current_time() + self.approval_s
             while _waiting(result) and anyio.current_time() < deadline:
-                await anyio.sleep(_APPROVAL_POLL_S)
+                with self.robot.person_wait.running():
+                    await anyio.sleep(_APPROVAL_POLL_S)
                 result = await self._send(call, progress)
         return result
 

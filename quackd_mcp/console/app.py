@@ -21,7 +21,9 @@ from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.console.bearer import has_secret
 from quackd_mcp.console.client import listed_servers, stop_all
 from quackd_mcp.console.polling import Feeds, in_thread
+from quackd_mcp.console.routines import listed_routines, set_approval
 from quackd_mcp.console.view import entries, latch_id
+from quackd_mcp.contract.routines import ROUTINES
 from quackd_mcp.executor.latch_store import LATCHES, resume_stored
 
 _PAGE = Path(__file__).with_name("page")
@@ -49,6 +51,8 @@ class Console:
         routes += [
             Route("/api/view", self._view),
             Route("/api/stop", self._stop, methods=["POST"]),
+            Route("/api/routines", _routines),
+            Route("/api/routines", _approve_routine, methods=["POST"]),
             Route("/api/stored/{latch}", self._resume_stored, methods=["POST"]),
             Route("/api/{server}/{feed}", self._feed),
             Route("/api/{server}/{action}", self._act, methods=["POST"]),
@@ -74,7 +78,8 @@ class Console:
             latches, troubles = LATCHES.read().robots, []
         except QuackdError as error:
             latches, troubles = [], [str(error)]
-        return JSONResponse({"robots": entries(servers, latches), "troubles": troubles, "stop": self._last_stop})
+        view = {"robots": entries(servers, latches), "troubles": troubles, "stop": self._last_stop}
+        return JSONResponse(view | {"routines_stamp": str(ROUTINES.stamp())})
 
     async def _stop(self, request: Request) -> Response:
         """What was read back arrives in a later view, under this number or a higher one."""
@@ -124,11 +129,22 @@ class Console:
         raise HTTPException(404, "That server has exited.")
 
 
-async def _body(request: Request) -> Any:
+async def _routines(request: Request) -> Response:
+    return JSONResponse(await in_thread(listed_routines))
+
+
+async def _approve_routine(request: Request) -> Response:
+    given = await _body(request)
+    found = await in_thread(partial(set_approval, given.get("digest"), given.get("approved") is True))
+    summary = "Recorded." if found else "It has changed since it was shown, so read it again."
+    return JSONResponse({"ok": found, "summary": summary})
+
+
+async def _body(request: Request) -> dict[str, Any]:
     try:
-        return await request.json()
-    except ValueError:
-        raise HTTPException(400, "The body is not JSON.") from None
+        return dict(await request.json())
+    except (ValueError, TypeError):
+        raise HTTPException(400, "The body is not a JSON object.") from None
 
 
 async def _unavailable(request: Request, error: Exception) -> Response:

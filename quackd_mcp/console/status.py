@@ -18,6 +18,13 @@ class WaitingCall(BaseModel, defer_build=True):
     expires_in_s: int
 
 
+class ProgramLine(BaseModel, defer_build=True):
+    code: str
+    line: int
+    running: bool
+    """Whether that line's call is still going. Between calls the server cannot tell where the program is."""
+
+
 class ServerStatus(BaseModel, defer_build=True):
     """A field has a default if a server of an earlier release, which may still be running, leaves it out."""
 
@@ -49,6 +56,7 @@ class ServerStatus(BaseModel, defer_build=True):
     aborted: str | None
     journal_trouble: str | None = None
     waiting: list[WaitingCall]
+    program: ProgramLine | None = None
 
 
 def status_of(server: ServerState, *, serves_clients: bool) -> ServerStatus:
@@ -86,5 +94,18 @@ def status_of(server: ServerState, *, serves_clients: bool) -> ServerStatus:
         exhausted=server.context(client, Reading("")).exhausted,
         journal_trouble=server.journal.trouble,
         waiting=waiting,
+        program=_program(server),
         **state.model_dump(include={"halted", "controller", "moving", "verdict", "task", "operator_budget", "aborted"}),
+    )
+
+
+def _program(server: ServerState) -> ProgramLine | None:
+    """The last program's line, until its client's task is over."""
+    if (call := server.program.last_call) is None:
+        return None
+    own = server.client_state(call.client)
+    return (
+        ProgramLine(code=call.code, line=call.line, running=call.running)
+        if call.running or own.task or own.verdict
+        else None
     )

@@ -206,6 +206,8 @@ class ResultRow(CallRow):
     gate: str | None = None
     summary: str = ""
     elapsed_s: float = 0
+    person_s: float = 0
+    """How much of that was spent waiting for a person's answer."""
 
 
 class VerbEndRow(ResultRow, kind="verb_end"):

@@ -11,6 +11,7 @@ from quackd_mcp.contract.duckfile import DuckFile
 from quackd_mcp.contract.results import State, Verdict
 from quackd_mcp.contract.terms import Contract
 from quackd_mcp.executor.approvals import Approvals
+from quackd_mcp.executor.client_program import ClientProgram
 from quackd_mcp.executor.gates import GateContext, callable_now, needs_confirmation
 from quackd_mcp.executor.journal import Journal
 from quackd_mcp.executor.latches import Latches
@@ -59,6 +60,7 @@ class ServerState:
         """Why the latch can never be cleared: the driver has died, or the server is exiting."""
         self.lease = Lease()
         self.motion: Motion | None = None
+        self.program = ClientProgram()
         self.in_use = False
         """Whether any client has made a call. Some hosts start a spare server that never gets one."""
         self.stops = self.motions = 0

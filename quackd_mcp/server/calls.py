@@ -1,7 +1,7 @@
 """A tool call, with its questions put to a person in the way that the client's MCP version has."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import anyio
@@ -70,8 +70,15 @@ class CallHandler:
             await self._ctx.session.report_progress(fraction, 1.0, message)
 
         call_id, stops = meta_text(self._ctx, wire.CALL_ID), self._request.stops if self._request else None
-        free = dict(self._ctx.meta or {}).get(wire.FREE_READ) is True
-        return await self._executor.call(self._client, self._params.name, self._arguments, call_id, report, stops, free)
+        server, client, meta = self._executor.server, self._client, dict(self._ctx.meta or {})
+        free = meta.get(wire.FREE_READ) is True
+        # An observer's program must not take the place of the one that moves the robot.
+        observer = client.read_only or server.other_controller(client)
+        # A program's own readings carry no line, and must not look like its end.
+        with (
+            nullcontext() if free else server.program.during_call(client, None if observer else meta.get(wire.PROGRAM))
+        ):
+            return await self._executor.call(client, self._params.name, self._arguments, call_id, report, stops, free)
 
     async def _ask_now(self, question: Question) -> bool:
         """Ask in mid-call, and say whether there is an answer, from there or from the console."""

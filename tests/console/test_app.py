@@ -1,6 +1,7 @@
 import signal
 import ssl
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anyio
@@ -12,7 +13,7 @@ import trustme
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.console.channel import OperatorChannel
-from quackd_mcp.console.client import stop_all
+from quackd_mcp.console.client import Gone, stop_all
 from tests.support.arm import flags
 from tests.support.commands import call, quackd, stdio_client
 from tests.support.console import console
@@ -109,3 +110,24 @@ async def test_a_crash_in_a_drawing_does_not_hide_the_server_from_stop():
         await anyio.to_thread.run_sync(stop_all)
         group.cancel_scope.cancel()
     assert rig.server.halted
+
+
+def test_a_request_that_is_in_flight_when_the_server_exits_logs_nothing(caplog):
+    async def serve_until_a_picture_is_asked_for():
+        rig, asked = Rig(), anyio.Event()
+
+        async def slow_picture():
+            asked.set()
+            await anyio.sleep_forever()
+
+        rig.body.picture, listed = slow_picture, OperatorChannel(rig.executor)
+        async with anyio.create_task_group() as group:
+            group.start_soon(listed.serve)
+            request = pool.submit(listed.listing.request, "GET", "/camera", None, 20)
+            await asked.wait()
+            group.cancel_scope.cancel()
+        return request
+
+    with ThreadPoolExecutor() as pool:
+        request = pool.submit(anyio.run, serve_until_a_picture_is_asked_for).result()
+    assert (type(request.exception()), caplog.text) == (Gone, "")

@@ -8,10 +8,11 @@ import anyio
 from playwright.async_api import expect
 
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.contract import wire
 from quackd_mcp.executor.latch_store import LATCHES
 from tests.support.arm import flags
-from tests.support.commands import call, clear_to_move, quackd, stdio_client
-from tests.support.console import PHONE, console, needs_chromium, page_at
+from tests.support.commands import QUACKD, call, clear_to_move, quackd, stdio_client
+from tests.support.console import PHONE, console, needs_chromium, page_at, press
 from tests.support.ducks import duck_text
 from tests.support.remote import http_client, http_server, new_token
 from tests.support.watching import journal, moving, until
@@ -52,7 +53,7 @@ async def a_models_markup_stays_text(client, page):
     await expect(page.locator(".words")).to_contain_text(MARKUP + r"\u{200b}")
     await expect(page.locator("#journal")).to_contain_text("<b>sure</b>")
     assert await page.locator("main img, main b:text-is('sure')").count() == 0
-    await page.locator(".approve").click()
+    await press(page.locator(".approve"))
     await until(lambda: answers() == [True])
 
 
@@ -61,7 +62,10 @@ async def stop_ends_a_move_that_the_drawing_follows(client, page):
     await expect(drawing).to_be_visible()
     await expect(page.locator("#camera figcaption")).to_have_text("Camera of lerobot:mujoco")
     before = await drawing.evaluate(PICTURE)
-    async with moving(client) as results:
+    async with moving(
+        client, meta={wire.PROGRAM: {"code": f"state()\nmove_joints()  # {MARKUP}", "line": 2}}
+    ) as results:
+        await expect(page.locator("#program .running [aria-current]")).to_have_text(f"move_joints()  # {MARKUP}")
         await expect(page.locator("#headline")).to_have_text("Moving")
         await expect(page.locator("#control")).to_contain_text(re.compile(r"\(stdio\).*test: A test\..*1 of \d+ steps"))
         await expect(page.locator("tr", has_text="shoulder_pan").locator("td").first).to_have_text(
@@ -70,22 +74,24 @@ async def stop_ends_a_move_that_the_drawing_follows(client, page):
         await page.locator("#stop").click()
     assert results[0]["gate"] == "stopped"
     await expect(page.locator("#notice")).to_contain_text("still")
+    await expect(page.locator("#program-line")).to_have_text("last at line 2")
     await expect(page.locator("table").first).to_contain_text("heat (°C)")
     with anyio.fail_after(20):
         while await drawing.evaluate(PICTURE) == before:  # noqa: ASYNC110
             await anyio.sleep(0.1)
     assert (await call(client, "gripper"))["gate"] == "halted"
-    await page.get_by_role("button", name="Resume").click()
+    await expect(page.locator("#program")).to_be_hidden()
+    await press(page.get_by_role("button", name="Resume"))
     await expect(page.locator("#headline")).to_have_text("Ready")
 
 
 async def an_approval_covers_one_call_and_a_denial_none(client, page):
     assert "waiting in the console" in (await call(client, "gripper", open=True))["summary"]
     assert json.loads(await page.locator(".question pre").inner_text()) == {"open": True}
-    await page.locator(".approve").click()
+    await press(page.locator(".approve"))
     await expect(page.locator(".question")).to_have_count(0)
     assert [(await call(client, "gripper", open=True)).get("gate") for _ in range(2)] == [None, "confirm"]
-    await page.locator(".deny").click()
+    await press(page.locator(".deny"))
     await expect(page.locator(".question")).to_have_count(0)
     assert "refused" in (await call(client, "gripper", open=True))["summary"]
 
@@ -175,6 +181,19 @@ async def test_an_unplugged_arm_is_a_fault_and_its_unread_halt_outlives_its_serv
             async with page_at(browser, served.url, PHONE) as phone:
                 await expect(phone.locator("#headline")).to_have_text("Halt not read back")
                 await expect(phone.locator(".attention")).to_contain_text("No server is running")
-                await phone.get_by_role("button", name="Resume left-arm").tap()
+                await press(phone.get_by_role("button", name="Resume left-arm"))
                 await expect(headline).to_have_text("No server is running")
     assert not any(latch.halted for latch in LATCHES.read().robots)
+
+
+async def test_stopping_a_pilot_shows_its_program_and_leaves_no_traceback_or_advice_to_resume(browser, tmp_path):
+    command = [*QUACKD, "pilot", "arm-stack", "--llm=fake", "--robot=lerobot:mujoco"]
+    with console("--no-open") as served:
+        async with page_at(browser, served.url) as page, await anyio.open_process(command, cwd=tmp_path) as pilot:
+            await expect(page.locator("#program .running [aria-current]")).to_contain_text("pick(")
+            await expect(page.locator("#camera canvas")).to_be_visible()
+            await page.keyboard.press("Escape")
+            said = b"".join([chunk for pipe in (pilot.stderr, pilot.stdout) async for chunk in pipe]).decode()
+            await expect(page.locator("#headline")).to_have_text("No server is running")
+    assert "halted by the operator" in said
+    assert not re.search("Traceback|ASGI|quackd resume", said), said

@@ -11,8 +11,9 @@ from playwright.async_api import expect
 from quackd_mcp.common.listen import Listen, Listener
 from quackd_mcp.console.app import Console
 from quackd_mcp.console.channel import OperatorChannel
+from quackd_mcp.contract.routines import ROUTINES, Routine
 from quackd_mcp.executor import operator
-from tests.support.console import DESKTOP, PHONE, needs_chromium, page_at
+from tests.support.console import DESKTOP, PHONE, needs_chromium, page_at, press
 from tests.support.ducks import duck_text
 from tests.support.rig import PILOT, Rig
 
@@ -96,14 +97,14 @@ async def test_a_button_acts_on_the_robot_that_it_names_and_one_that_cannot_resu
         left, right, page = at.left, at.right, at.page
         await operator.stop(left.server)
         await page.get_by_role("button", name="right-arm: Ready").click()
-        await page.get_by_role("button", name="Refill the budget of right-arm").click()
+        await press(page.get_by_role("button", name="Refill the budget of right-arm"))
         await expect(page.locator("#control")).to_contain_text("0 of")
         assert left.server.halted
 
         right.server.close("a fault in the robot's driver", "it failed")
         await expect(page.locator(".attention", has_text="right-arm")).to_contain_text("starting the server again")
         await expect(page.get_by_role("button", name="Resume")).to_have_text(["Resume left-arm"])
-        await page.get_by_role("button", name="Resume").click()
+        await press(page.get_by_role("button", name="Resume"))
         await at.says("Halted", "right-arm")
         assert not left.server.halted
 
@@ -118,6 +119,7 @@ async def test_cards_name_their_robots_a_double_click_answers_one_and_a_dead_cli
         assert "on right-arm?" in at.right.reply.question.text
 
         deny = page.locator(".deny").first
+        await expect(deny).to_be_enabled()
         box = await deny.bounding_box()
         await deny.click()
         await expect(cards).to_have_count(1)
@@ -138,14 +140,13 @@ async def test_a_long_doubt_is_shown_once_with_approve_on_a_phones_screen_and_a_
         await at.left.call("assess_task", verdict="uncertain", reason=f"{reason}Truly.")
         await expect(card.locator(".approve")).to_be_in_viewport(ratio=1)
         assert (await card.inner_text()).count("Truly.") == 1
-        await card.locator(".approve").tap()
+        await press(card.locator(".approve"))
         await expect(card).to_have_count(0)
-        assert await page.evaluate("scrollY") == 0
 
         await at.right.call("ask_person", question="Which <b>cube</b>?")
         await expect(card).to_contain_text("Which <b>cube</b>?")
         await card.locator("input").press_sequentially("the red one")
-        await card.get_by_role("button", name="Send").tap()
+        await press(card.get_by_role("button", name="Send"))
         await expect(card).to_have_count(0)
         assert (await at.right.call("ask_person", question="Which <b>cube</b>?")).data == {"answer": "the red one"}
 
@@ -218,3 +219,33 @@ async def test_a_warning_lasts_on_every_page_for_as_long_as_its_cause_and_no_lon
             await phone.locator("#stop").tap()
         await expect(page.locator("#headline")).to_have_text("Halted")
         await expect(notice).to_be_hidden(timeout=2000)
+
+
+async def test_an_approval_of_a_routine_covers_exactly_the_code_that_was_shown(browser):
+    def save(code):
+        with ROUTINES.update() as saved:
+            saved.put(Routine(name="tidy", robot="puppet", description="Tidies <b>up</b>.", code=code))
+
+    save(f"go(to=1)  # {'far ' * 60}\u202e\nlook()")
+    async with bench(browser, PHONE) as at:
+        page, card = at.page, at.page.locator(".routine")
+        await card.locator("summary").tap()
+        await expect(card.locator("li")).to_contain_text([r"far \u{202e}", "look()"])
+
+        async def change_it_first(route):
+            save("leap(to=9)")
+            await route.continue_()
+
+        await page.route("**/api/routines", change_it_first, times=1)
+        await press(card.get_by_role("button", name="Approve this code"))
+        await expect(page.locator("#notice")).to_contain_text("changed since it was shown")
+        await expect(card.locator("button")).to_be_hidden()
+        assert not ROUTINES.read().find("tidy").approved
+
+        await page.locator("#notice").tap()
+        await card.locator("summary").tap()
+        await expect(card.locator("li")).to_have_text(["leap(to=9)"])
+        for approved in (True, False):
+            await press(card.locator("button"))
+            await expect(card.locator(".tag")).to_have_text("approved" if approved else "not approved")
+            assert ROUTINES.read().find("tidy").approved == approved

@@ -54,3 +54,11 @@ async def page_at(browser, link, screen=DESKTOP):
         yield page
         assert not [line for line in logged if "Failed to load resource" not in line]
         assert await page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+
+
+async def press(button):
+    """For a guarded button. Playwright's own waiting scrolls the page, and a button that has moved takes no press."""
+    await button.evaluate("node => node.scrollIntoView({block: 'center'})")
+    await button.page.wait_for_timeout(150)
+    await expect(button).to_be_enabled()
+    await (button.tap() if button.page.viewport_size == PHONE["viewport"] else button.click())

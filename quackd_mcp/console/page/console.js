@@ -4,6 +4,7 @@ import { api, connectionTrouble, fetchView, takeSecret } from "./connection.js";
 import { byId, fill, guard, keep, make, write } from "./dom.js";
 import { showControl, showJournal, showReadings } from "./panels.js";
 import { captionPictures, hidePictures, refreshPicture } from "./pictures.js";
+import { refreshRoutines, showProgram } from "./programs.js";
 
 const NO_SERVER = { tone: "unused", title: "No server is running", detail: "This page will show one as soon as it starts." };
 const CLAIMS_THE_PANELS = ["danger", "fault", "moving", "waiting"];
@@ -81,6 +82,7 @@ function draw() {
   showCards(view.robots, !trouble);
   fill(byId("troubles"), view.troubles.map((text) => make("section.attention.warning", text)));
   if (!shown) return;
+  showProgram(shown);
   showControl(shown);
   showReadings(shown);
   captionPictures(shown);
@@ -139,6 +141,7 @@ guard(byId("refill"), () => (live() && !isActing() ? refill() : null), () => act
 setInterval(draw, 250);
 document.addEventListener("visibilitychange", draw);
 repeat(100, refresh);
+repeat(300, async () => !trouble && refreshRoutines(view.routines_stamp));
 repeatForShown(250, refreshJournal);
 repeatForShown(100, (...robot) => refreshPicture("drawing", ...robot));
 repeatForShown(150, (...robot) => shown.status.camera && refreshPicture("camera", ...robot));

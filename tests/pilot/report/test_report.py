@@ -1,5 +1,7 @@
 import json
+import time
 
+import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +11,9 @@ from pilot.report.figures import figures
 from pilot.report.formatting import cells
 from pilot.report.reader import read_run
 from quackd_mcp.common.errors import UsageError
+from quackd_mcp.contract import elicitation
+from tests.support.chat import ASSESS
+from tests.support.runs import run_replies
 from tests.support.transcripts import PROGRAM, RUN, end, reported, shadow, start, verb, write
 
 WAITS = [
@@ -114,3 +119,24 @@ def test_what_is_no_run_or_too_new_or_not_our_page_is_refused(tmp_path):
     with pytest.raises(UsageError, match="left alone"):
         report(tmp_path)
     assert (tmp_path / "report.html").read_text() == "my own"
+
+
+async def test_a_real_runs_columns_add_up_to_the_pilots_own_totals(tmp_path, capsys):
+    async def slow_person(context, params):
+        await anyio.sleep(0.2)
+        return elicitation.text_answer("red") if elicitation.wants_text(params) else elicitation.YES
+
+    def model(request):
+        if len(request["messages"]) < 4:
+            return [ASSESS, ("ask_person", {"question": "Which?"}), ("leap", {})]
+        time.sleep(0.2)
+        return 400, {"error": {"message": "The model has fallen over."}}, {}
+
+    records, _ = await run_replies(tmp_path, model, ask=slow_person)
+    capsys.readouterr()
+    (run,), summary = reported(capsys, records.folder)["runs"], records.summary
+    assert (run["goal"], run["outcome"], "fallen over" in run["reason"]) == ("A test.", "error", True)
+    assert (run["turns"], run["llm_calls"]) == (summary["turns"] | {"program": 0}, summary["llm_calls"])
+    assert run["seconds"]["model"] == pytest.approx(summary["llm_latency_s"], abs=0.05)
+    assert sum(run["seconds"].values()) == pytest.approx(summary["wall_s"], abs=0.05)
+    assert run["seconds"]["model"] >= 0.2 and run["seconds"]["person"] >= 0.39
