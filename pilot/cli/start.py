@@ -1,17 +1,14 @@
 """`--program` and `--routine`: what a run does before anybody is asked."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.files import read_text
 
 if TYPE_CHECKING:
     from pilot.common.calls import ToolCall
-    from quackd_mcp.contract.routines import Routine
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +39,7 @@ class StartOptions:
     def call(self, robot: str | None = None) -> "ToolCall | None":
         """The first call, on the robot with this spec. Without a spec, it only finds mistakes early."""
         from pilot.common.calls import ToolCall
+        from quackd_mcp.common.tool_schemas import decoded
         from quackd_mcp.contract.routines import ROUTINES
 
         if self.program is not None:
@@ -52,7 +50,10 @@ class StartOptions:
         if robot is None and sum(each.name == self.routine for each in saved.routines) > 1:
             return None
         routine = saved.find(self.routine, robot)
-        arguments = dict(_argument(text, routine) for text in self.argument)
+        if bare := next((text for text in self.argument if "=" not in text), None):
+            raise UsageError(f"--argument '{bare}' must be NAME=VALUE, for {routine.signature}")
+        given = {name: value for name, _, value in (text.partition("=") for text in self.argument)}
+        arguments = decoded(routine.arguments_schema, given) if routine.parameters else given
         routine.check_arguments(arguments)
         return ToolCall("run_routine", {"name": routine.name, "arguments": arguments}, "operator")
 
@@ -68,13 +69,3 @@ def read_program(path: Path) -> str:
     if len(code) > MAX_CODE_CHARS:
         raise UsageError(f"{path}: longer than the limit of {MAX_CODE_CHARS:,} characters")
     return code
-
-
-def _argument(text: str, routine: "Routine") -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise UsageError(f"--argument '{text}' must be NAME=VALUE, for {routine.signature}")
-    if any(each.name == name and each.type != "string" for each in routine.parameters):
-        with suppress(ValueError):
-            return name, json.loads(value.lower(), parse_constant=str)
-    return name, value

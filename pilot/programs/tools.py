@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from pilot.models.interface import ToolSpec
 from pilot.programs.functions import Function, is_own
@@ -31,7 +31,8 @@ class RunProgram(Args):
 
 
 class ResumeProgram(Args):
-    answer: str | None = None
+    answer: Annotated[str | None, BeforeValidator(lambda given: None if given is None else str(given))] = None
+    """An option may be a number, which a model then gives as one."""
 
 
 class RunRoutine(Args):
@@ -59,6 +60,7 @@ RESUME_SPEC = ToolSpec(
     "Go on with a paused program, answering its question if it has one.",
     object_schema({"answer": _TEXT}),
 )
+RUN_ROUTINE_SCHEMA = object_schema({"name": _TEXT, "arguments": {"type": "object"}}, "name")
 SAVE_SPEC = ToolSpec(
     SAVE_ROUTINE,
     "Keep a program for later tasks, with its own assess_task and checks. Parameters are variables that it reads. "
@@ -85,7 +87,7 @@ def run_routine_spec(listing: Sequence[str]) -> ToolSpec:
     description = "\n- ".join(
         ["Run a saved program. It has its own verdict and checks, and may end the task.", *listing]
     )
-    return ToolSpec(RUN_ROUTINE, description, object_schema({"name": _TEXT, "arguments": {"type": "object"}}, "name"))
+    return ToolSpec(RUN_ROUTINE, description, RUN_ROUTINE_SCHEMA)
 
 
 def routine_line(routine: Routine) -> str:

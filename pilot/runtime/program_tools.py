@@ -16,6 +16,7 @@ from pilot.runtime.program import ProgramCalls
 from quackd_mcp.common.errors import QuackdError, UsageError, near_miss
 from quackd_mcp.common.schema import explain
 from quackd_mcp.common.text import clip
+from quackd_mcp.common.tool_schemas import decoded
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Gate, Result
 from quackd_mcp.contract.routines import ROUTINES, Routine, kind_of
@@ -77,7 +78,7 @@ class ProgramTools:
     async def save(self, call: ToolCall) -> Result:
         """Answer `save_routine`, which takes no turn of the robot's."""
         try:
-            return await self._save(tools.SaveRoutine.model_validate(dict(call.arguments)))
+            return await self._save(tools.SaveRoutine.model_validate(decoded(tools.SAVE_SPEC.schema, call.arguments)))
         except (ValidationError, QuackdError) as error:
             return self._refusal(call, error)
 
@@ -110,13 +111,13 @@ class ProgramTools:
         if call.name == tools.RUN_PROGRAM:
             self._last_code = tools.RunProgram.model_validate(arguments).code
             return self._started(call, self._last_code)
-        asked = tools.RunRoutine.model_validate(arguments)
+        asked = tools.RunRoutine.model_validate(decoded(tools.RUN_ROUTINE_SCHEMA, arguments))
         routine = (await to_thread.run_sync(ROUTINES.read)).find(asked.name, self._runner.robot.info.robot)
         task_stepper = self._runner.task_stepper
         if call.source == "decision" and not (task_stepper and routine.approved and routine in task_stepper.routines):
             raise QuackdError(f"{routine.name} has changed since the stepper was offered it")
-        routine.check_arguments(asked.arguments)
-        return self._started(call, routine.code, routine.name, asked.arguments)
+        routine.check_arguments(inputs := decoded(routine.arguments_schema, asked.arguments))
+        return self._started(call, routine.code, routine.name, inputs)
 
     def _started(
         self, call: ToolCall, code: str, routine: str | None = None, inputs: Mapping[str, Any] | None = None

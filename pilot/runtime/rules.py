@@ -7,10 +7,8 @@ from typing import Literal, NamedTuple
 
 from pilot.common.calls import FinishedCall, ToolCall
 from pilot.programs.tools import SAVE_ROUTINE
-from quackd_mcp.common.errors import near_miss
-from quackd_mcp.common.text import clip
 from quackd_mcp.contract.results import Result, State
-from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, canonical
+from quackd_mcp.contract.verbs import TASK_TOOL_NAMES, canonical, unknown_tool
 
 Outcome = Literal["success", "failure", "infeasible", "budget", "aborted", "error"]
 
@@ -47,8 +45,7 @@ def unsendable(call: ToolCall, known: Collection[str], state: State) -> Result |
     """A refusal for a call that must not reach the server, or that would reach it changed."""
     if canonical(call.name) not in known:
         usable = [name for name in known if name in state.callable or name in TASK_TOOL_NAMES]
-        why = f"There is no tool '{clip(call.name, 64)}' here; {near_miss(call.name, usable)}."
-        return Result(ok=False, gate="allowlist", summary=why, state=state)
+        return Result(ok=False, gate="allowlist", summary=unknown_tool(call.name, usable), state=state)
     return unencodable(call, state)
 
 

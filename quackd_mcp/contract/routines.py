@@ -90,6 +90,11 @@ class Routine(Closed):
     def signature(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
 
+    @property
+    def arguments_schema(self) -> dict[str, Any]:
+        types = {parameter.name: {"type": parameter.type} for parameter in self.parameters}
+        return {"type": "object", "properties": types, "required": list(types)}
+
     def calls(self, tools: Collection[str]) -> set[str]:
         """Those of `tools` that its code calls by name."""
         return set(re.findall(r"(?<![\w.])(\w+)\(", self.code)).intersection(tools)
