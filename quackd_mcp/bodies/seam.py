@@ -17,6 +17,9 @@ from quackd_mcp.contract.verbs import GRIP, VerbClass
 
 A = TypeVar("A", bound=Args)
 
+STEP_S = 12
+"""A call that says how long it will take costs a step for each span of this many seconds that it begins."""
+
 
 class Refused(QuackdError):
     """Raised by a verb before it has sent anything. The client sees the gate `precondition`."""
@@ -122,6 +125,8 @@ class Verb(Generic[A]):
     """`ARM_MOTION` if it can move an arm's joints. `grips` implies `GRIP`."""
     effects_of: Callable[[A], Collection[str]] | None = None
     """The effects of one call, for a verb whose calls do not all have every one of `effects`."""
+    seconds_of: Callable[[Any], float] | None = None
+    """Given its plan, how long a call will take, if that could be many steps' worth. It must then fit the budget."""
     data_shape: str = ""
     """The keys of `Outcome.data`, such as `{position: {x, y, z}, seen}`, for a model that writes a program."""
 

@@ -157,22 +157,25 @@ class Executor:
                 return self._charged(client, verb, CallResult.of(planned))
             ready = planned if fresh and isinstance(planned, AdmittedCall) else None
             return await self._dispatch(client, name, arguments, call_id, report, stops, ready, free)
+        seconds = verb.seconds_of(admitted.plan) if verb.seconds_of else 0
+        if refusal := gates.duration(context, seconds, admitted.limit_s):
+            return CallResult.of(refusal)
         if result := self._last_gates(client, context, verb, args):
             return self._charged(client, verb, result)
-        tasks = [] if free else self._step(client)
+        tasks = [] if free else self._step(client, gates.steps_for(seconds))
         result = await (self._move(admitted, call_id, report) if gates.acts(verb) else admitted.look())
         if result.gate != "stopped":
             for task in tasks:
                 task.score(name, result.ok)
         return result
 
-    def _step(self, client: Client) -> list[Task]:
-        """Charge a step, and return the tasks that paid. An observer cannot spend the operator's budget."""
+    def _step(self, client: Client, steps: int = 1) -> list[Task]:
+        """Charge steps, and return the tasks that paid. An observer cannot spend the operator's budget."""
         server = self.server
         observer = client.read_only or server.other_controller(client)
         tasks = [task for task in server.tasks(client) if not (observer and task is server.latches.operator_task)]
         for task in tasks:
-            task.steps += 1
+            task.steps += steps
         return tasks
 
     def _charged(self, client: Client, verb: Verb[Any], refused: CallResult) -> CallResult:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from quackd_mcp.bodies.seam import A, Reading, Verb
+from quackd_mcp.bodies.seam import STEP_S, A, Reading, Verb
 from quackd_mcp.common.errors import near_miss
 from quackd_mcp.common.schema import explain
 from quackd_mcp.common.text import clip
@@ -17,6 +18,8 @@ from quackd_mcp.contract.verbs import VerbClass
 
 # Checking takes time in step with size, and a stop would wait for it.
 MAX_ARGUMENT_CHARS = 16_384
+# What a motion may need beyond its planned time.
+_SETTLING_S = 3
 
 
 class Refusal(NamedTuple):
@@ -37,6 +40,8 @@ class GateContext:
     verdict: Verdict | None = None
     exhausted: str | None = None
     policy_left_s: float = float("inf")
+    steps_left: float = float("inf")
+    seconds_left: float = float("inf")
     aborted: str | None = None
     moving: str | None = None
 
@@ -102,6 +107,25 @@ def budget(context: GateContext, verb: Verb[Any]) -> Refusal | None:
         return Refusal("budget", f"{context.exhausted} Reads and stop still work; declare the outcome.")
     if verb.uses_policy and context.policy_left_s <= 0:
         return Refusal("budget", f"The policy has used all of its {context.contract.policy.total_s:g} s.")
+    return None
+
+
+def steps_for(seconds: float) -> int:
+    return max(1, ceil(round(seconds / STEP_S, 6)))
+
+
+def duration(context: GateContext, seconds: float, limit_s: float) -> Refusal | None:
+    """A long motion is not begun unless it can end within the budget, and within the time that the call may run."""
+    steps = steps_for(seconds)
+    if steps > 1 and steps > context.steps_left:
+        costs = f"This takes {seconds:.3g} s, so it costs {steps} steps"
+        return Refusal("budget", f"{costs}, and the budget has {context.steps_left:g} left. Send a shorter path.")
+    if steps > 1 and seconds > context.seconds_left:
+        left = f"the budget has {context.seconds_left:.0f} s left"
+        return Refusal("budget", f"This takes {seconds:.3g} s, and {left}. Send a shorter path.")
+    if seconds and seconds > (most_s := limit_s - _SETTLING_S):
+        parts = f"Send it in parts of up to {most_s:g} s"
+        return Refusal("params", f"This takes {seconds:.3g} s, and this client's calls end at {limit_s:g} s. {parts}.")
     return None
 
 

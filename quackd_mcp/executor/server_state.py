@@ -157,6 +157,9 @@ class ServerState:
             verdict="uncertain" if self.latches.uncertain else client_state.verdict,
             exhausted=next(filter(None, (self._exhausted(task, now) for task in tasks)), None),
             policy_left_s=min((task.duck.policy.total_s - task.policy_s for task in tasks), default=float("inf")),
+            steps_left=min((task.duck.budgets.max_steps - task.steps for task in tasks), default=float("inf")),
+            seconds_left=60
+            * min((task.duck.budgets.max_minutes - task.minutes(now) for task in tasks), default=float("inf")),
             aborted=next(filter(None, (task.aborted(reading.battery_percent) for task in tasks)), None),
             moving=self.motion.name if self.motion else None,
         )

@@ -13,7 +13,7 @@ from quackd_mcp.contract.transcript import FORMAT, TRANSCRIPT, Json, RunStartRow
 _MOST_BYTES = 64 * 1024 * 1024
 _ARM_MOVES = ("move_joints", "move_to", "go_to_pose")
 # Where one of these ended says nothing of the way that it went.
-_UNREPEATABLE = ("pick", "place", "push", "manipulate", "perform")
+_UNREPEATABLE = ("pick", "place", "push", "push", "manipulate", "perform")
 
 
 def recorded_steps(run: Path, first: int = 1, last: int | None = None) -> list[Step]:
@@ -60,4 +60,13 @@ def _step(name: str, params: Json, state: Json) -> Step | None:
     if name not in _ARM_MOVES:
         return None
     joints = [state["joints"][joint] for joint in JOINTS[:GRIPPER]]
-    return Step(joints=joints, gripper=params.get("positions", {}).get("gripper"), duration_s=params.get("duration_s"))
+    via = params.get("via") or []
+    named = [*via, params["positions"]] if name == "move_joints" else []
+    return Step(
+        joints=joints,
+        gripper=next((each["gripper"] for each in reversed(named) if "gripper" in each), None),
+        duration_s=params.get("duration_s"),
+        via=[[each.get(joint) for joint in JOINTS] for each in named[:-1]] or None,
+        tool_via=via if via and name == "move_to" else None,
+        touch=params.get("touch") or None,
+    )

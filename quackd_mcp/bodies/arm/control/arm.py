@@ -20,9 +20,9 @@ from quackd_mcp.bodies.arm.control.operator_data import OperatorData, OperatorFi
 from quackd_mcp.bodies.arm.control.sag import SagModel
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos
 from quackd_mcp.bodies.arm.control.table_watch import CLEAR_M, TableWatch
-from quackd_mcp.bodies.arm.control.trajectory import Section, Trajectory
+from quackd_mcp.bodies.arm.control.trajectory import Section, Trajectory, length
 from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, GRIPPER, JOINTS, Pose, Ranges, clamp_pose
-from quackd_mcp.bodies.seam import Refused, Setup
+from quackd_mcp.bodies.seam import STEP_S, Refused, Setup
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.geometry import Box
 
@@ -121,6 +121,13 @@ class Arm:
             start = poses[-1]
         return Trajectory(sections, blend_deg)
 
+    def expected_s(self, start: Pose, stage: Stage) -> float:
+        """How long a stage should take by itself, allowing for servos that cannot sustain the top speed."""
+        trajectory = self.trajectory(start, [stage])
+        return max(
+            stage.duration_s or 0, trajectory.duration_s, length(trajectory.poses) / self.model.tuning.sustained_speed
+        )
+
     async def follow(
         self,
         targets: Sequence[JointTarget],
@@ -177,7 +184,7 @@ class Arm:
             return motions.follow(drive, trajectory, motions.named(targets), within, self._due_s, table)
 
         job = ControlJob(plan, loaded=loaded, parking=parking, stop=halts != self._halts)
-        failure = await self._run(job, progress)
+        failure = await self._run(job, progress, rechecked=len(stages) > 1 or planned_s > STEP_S)
         return MotionResult(failure, self.snapshot or now, planned_s, stretched, job.took_s)
 
     async def grip(self, to: float, progress: Progress | None = None) -> MotionResult:
@@ -244,14 +251,30 @@ class Arm:
             self.files.require_fit_to_move()
             await self._check_path(poses, await self.read())
 
-    async def _run(self, job: ControlJob, progress: Progress | None = None) -> str | None:
+    async def _run(self, job: ControlJob, progress: Progress | None = None, *, rechecked: bool = False) -> str | None:
+        """A motion that is `rechecked` ends if the operator changes what it was planned with, such as the boxes."""
+        changed = None
+
+        async def meanwhile() -> None:
+            nonlocal changed
+            if progress:
+                progress(job.progress)
+            if rechecked and not job.ended.done():
+                await self.files.try_refresh()
+                try:
+                    self.files.require_fit_to_move()
+                except Refused as refusal:
+                    changed = str(refusal)
+                    self._controller.halt(job)
+
         if job.powered and not self._interlock.motion_allowed:
             return STOPPED
         self.motions += job.powered
         self._sag.mapping = self.mapping
         self._controller.submit(job)
         try:
-            return await _awaited(job.ended, progress and (lambda: progress(job.progress)))
+            failure = await _awaited(job.ended, meanwhile)
+            return changed if changed and failure == STOPPED else failure
         finally:
             self.overheated = job.overheated if job.powered else self.overheated
             if not job.ended.done():
@@ -270,11 +293,11 @@ def _due_s(now_s: float, duration_s: float, last_due_s: float | None) -> float:
     return now_s + duration_s
 
 
-async def _awaited(future: Future[T], meanwhile: Callable[[], None] | None = None) -> T:
+async def _awaited(future: Future[T], meanwhile: Callable[[], Awaitable[None]] | None = None) -> T:
     while not future.done():
         await to_thread.run_sync(wait, [future], 0.1, abandon_on_cancel=True)
         if meanwhile:
-            meanwhile()
+            await meanwhile()
     return future.result()
 
 

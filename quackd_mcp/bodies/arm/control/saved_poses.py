@@ -13,7 +13,7 @@ from quackd_mcp.common.schema import Closed
 from quackd_mcp.common.store import Store
 from quackd_mcp.common.text import clip
 
-MOST_NAMES, MOST_STEPS = 100, 200
+MOST_NAMES, MOST_STEPS, MOST_VIA = 100, 200, 200
 LONGEST_STEP_S = 600
 
 
@@ -38,6 +38,8 @@ def known_name(name: str, names: Collection[str], kind: str) -> str:
 
 Name = Annotated[str, AfterValidator(_a_name)]
 ArmPose = tuple[float, float, float, float, float]
+Waypoint = Annotated[list[float | None], Field(min_length=6, max_length=6)]
+"""A joint that is None stays as it is."""
 
 
 class SavedPose(Closed):
@@ -50,6 +52,10 @@ class Step(Closed):
     joints: ArmPose | None = None
     gripper: Annotated[float, Field(ge=0, le=100)] | None = None
     duration_s: Annotated[float, Field(ge=0, le=LONGEST_STEP_S)] | None = None
+    via: Annotated[list[Waypoint], Field(max_length=MOST_VIA)] | None = None
+    tool_via: Annotated[list[Vector], Field(max_length=MOST_VIA)] | None = None
+    """Points that the tool passes, in straight lines. The joints for them are found when the motion is played."""
+    touch: list[str] | None = None
 
 
 class PoseLibrary(BaseModel):
@@ -86,4 +92,5 @@ KEEP_OUTS = Store("keep-out", KeepOuts)
 
 
 def library_store(arm_key: str) -> Store[PoseLibrary]:
-    return Store(f"poses-{arm_key}", PoseLibrary)
+    # Format 2 only adds keys to a step, which an older release must not take for damage.
+    return Store(f"poses-{arm_key}", PoseLibrary, [lambda data: data])

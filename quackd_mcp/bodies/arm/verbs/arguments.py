@@ -1,25 +1,43 @@
 """Argument types that several verbs share."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, Field, WithJsonSchema, WrapValidator, create_model
+from pydantic import AfterValidator, Field, WithJsonSchema, WrapValidator, create_model, model_validator
 from pydantic_core.core_schema import ValidatorFunctionWrapHandler
 
 from quackd_mcp.bodies.arm.control.arm import Arm
-from quackd_mcp.bodies.seam import Refused
-from quackd_mcp.common.schema import Args
+from quackd_mcp.bodies.seam import STEP_S, Refused
+from quackd_mcp.common.schema import Args, Invalid
 
 A = TypeVar("A", bound=Args)
 
-LONGEST_S = 12
+LONGEST_S, LONGEST_PATH_S = STEP_S, 120
 
 Metres = Annotated[float, Field(ge=-10, le=10)]
 Words = Annotated[str, Field(min_length=1, max_length=200)]
 Duration = Annotated[
-    Annotated[float, Field(ge=0.2, le=LONGEST_S)] | None,
-    Field(description="Stretched if too short for the top speed. Leave it out for half the top speed."),
+    Annotated[float, Field(ge=0.2, le=LONGEST_PATH_S)] | None,
+    Field(
+        description=f"For the whole move; over {LONGEST_S} only with via. Stretched if too short for the top speed. "
+        "Leave it out for half the top speed."
+    ),
 ]
+Touch = Annotated[
+    Annotated[list[Words], Field(max_length=20)] | None, Field(description="Things that this move may touch.")
+]
+VIA = f"passed on the way, in one smooth motion. It costs a step for each {STEP_S} s begun."
+
+
+class Move(Args):
+    """The arguments of a verb that has `via` and `duration_s`."""
+
+    @model_validator(mode="after")
+    def _long_only_as_a_path(self) -> Self:
+        given = dict(self)
+        if not given["via"] and (given["duration_s"] or 0) > LONGEST_S:
+            raise Invalid(f"a move without via may take at most {LONGEST_S} s", "duration_s")
+        return self
 
 
 def within(arm: Arm, joint: int) -> Any:

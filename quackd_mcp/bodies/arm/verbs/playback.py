@@ -1,20 +1,22 @@
 """`perform`: playing a saved motion, over several calls if one is too short for it."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
-from quackd_mcp.bodies.arm.control import motions
 from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.controller import Snapshot
-from quackd_mcp.bodies.arm.control.motions import JointTarget
+from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage, filled, named
 from quackd_mcp.bodies.arm.control.saved_poses import LONGEST_STEP_S, MOST_STEPS, Step, known_name
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, Pose, is_between
+from quackd_mcp.bodies.arm.control.trajectory import length
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Pose, is_between
+from quackd_mcp.bodies.arm.planning.kinematics import pitch_of
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
 from quackd_mcp.bodies.arm.verbs.arguments import one_of
-from quackd_mcp.bodies.arm.verbs.running import effects_of, longest_move_s, planned
+from quackd_mcp.bodies.arm.verbs.running import effects_of, follow_clear, longest_move_s, planned
 from quackd_mcp.bodies.seam import Call, Outcome, Refused, Verb
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION
@@ -32,7 +34,7 @@ class Perform(Args):
 @dataclass(frozen=True)
 class _Paused:
     motion: str
-    targets: Sequence[JointTarget]
+    steps: Sequence[Step]
     next_step: int
     motions: int
     """`Arm.motions` at the pause."""
@@ -41,10 +43,14 @@ class _Paused:
 
 
 @dataclass(frozen=True)
-class _Remaining:
-    first: int
-    seconds: list[float]
-    """The planned time of each step from `first` on."""
+class _PlannedStep:
+    index: int
+    stage: Stage
+    ends: tuple[Pose, Pose]
+    seconds: float
+    touch: Sequence[str]
+    blends: bool
+    """False for a pause, and for a step that moves the jaw: the arm stops before it and after it."""
 
 
 class Playback:
@@ -62,64 +68,97 @@ class Playback:
             # Long enough for any motion, since the operator may replace one while the server runs.
             timeout_s=MOST_STEPS * (LONGEST_STEP_S + longest_move_s(self._arm)),
             effects=[ARM_MOTION],
-            effects_of=lambda args: effects_of(self._targets(args.motion)),
-            grips=any(step.gripper is not None for steps in motions.values() for step in steps),
+            effects_of=lambda args: effects_of(
+                [target for step in self._steps(args.motion) for target in self._targets(step)]
+            ),
+            grips=any(GRIPPER in named(self._targets(step)) for steps in motions.values() for step in steps),
             **planned(
                 self._arm, lambda args: self._scene.plan(self._arm, partial(self._plan, args.motion)), self._perform
             ),
         )
         return [verb]
 
-    async def _perform(self, args: Perform, left: _Remaining, call: Call) -> Outcome:
-        name, targets = args.motion, self._targets(args.motion)
-        total, until_s = len(targets), self._arm.now_s + call.limit_s
-        for index, seconds in enumerate(left.seconds, left.first):
-            if seconds + _SLACK_S > call.limit_s:
-                raise Refused(
-                    f"step {index + 1} of {name} takes {seconds:.0f} s, which is too long for this client's calls of "
-                    f"{call.limit_s:g} s; `quackd pilot` has no such limit"
-                )
-        for index, seconds in enumerate(left.seconds, left.first):
-            here, there = motions.filled((await self._arm.read()).setpoint, [targets[index]])
-            if index > left.first and self._arm.now_s + seconds + _SLACK_S > until_s:
-                self._paused = _Paused(name, targets, index, self._arm.motions, (here, here))
+    async def _perform(self, args: Perform, left: list[_PlannedStep], call: Call) -> Outcome:
+        name, steps, first = args.motion, self._steps(args.motion), left[0].index
+        total, until_s = len(steps), self._arm.now_s + call.limit_s
+        if long := next((step for step in left if step.seconds + _SLACK_S > call.limit_s), None):
+            raise Refused(
+                f"step {long.index + 1} of {name} takes {long.seconds:.0f} s, which is too long for this client's "
+                f"calls of {call.limit_s:g} s; `quackd pilot` has no such limit"
+            )
+        at = left[0]
+
+        def report(run: Sequence[_PlannedStep], fraction: float) -> None:
+            nonlocal at
+            ends_s = list(accumulate(step.seconds for step in run))
+            at = run[min(bisect_right(ends_s, fraction * ends_s[-1]), len(run) - 1)]
+            call.progress(at.index / total, f"step {at.index + 1} of {total} of {name}")
+
+        while left:
+            if left[0].index > first and self._arm.now_s + left[0].seconds + _SLACK_S > until_s:
+                done, here = left[0].index, (await self._arm.read()).setpoint
+                self._paused = _Paused(name, steps, done, self._arm.motions, (here, here))
                 summary = (
-                    f"{name} is not finished: it paused after step {index} of {total}, because a call may run for "
-                    f"{call.limit_s:g} s. Call again, before any other move, to continue from step {index + 1}"
+                    f"{name} is not finished: it paused after step {done} of {total}, because a call may run for "
+                    f"{call.limit_s:g} s. Call again, before any other move, to continue from step {done + 1}"
                 )
-                return Outcome(False, summary, {"steps_done": index, "steps": total})
-            doing = f"step {index + 1} of {total} of {name}"
-            call.progress(index / total, doing)
+                return Outcome(False, summary, {"steps_done": done, "steps": total})
+            run = _run_of(left, until_s - self._arm.now_s - _SLACK_S)
+            report(run, 0)
             try:
-                failure = (await self._arm.follow([targets[index]], self._duration_s(name, index))).failure
+                with self._scene.touching(at.touch):
+                    stages = [step.stage for step in run]
+                    failure = (await follow_clear(self._arm, self._scene, stages, partial(report, run))).failure
             except Refused as refusal:
-                if index == left.first:
+                if run[0].index == first:
                     raise
                 failure = str(refusal)
             finally:
                 # Slow servos can still run the call out of time, and the executor then says to call again.
                 if self._arm.now_s >= until_s - _CLOCKS_APART_S:
-                    self._paused = _Paused(name, targets, index, self._arm.motions, (here, there))
+                    self._paused = _Paused(name, steps, at.index, self._arm.motions, at.ends)
             if failure:
-                return Outcome(False, f"stopped at {doing}: {failure}")
+                return Outcome(False, f"stopped at step {at.index + 1} of {total} of {name}: {failure}")
+            left = left[len(run) :]
         self._paused = None
-        continued = f", continuing from step {left.first + 1}" if left.first else ""
-        return Outcome(True, f"performed {name}{continued}; each of its {total} steps was read back")
+        continued = f", continuing from step {first + 1}" if first else ""
+        return Outcome(True, f"performed {name}{continued}; the arm was read back through all {total} steps")
 
-    def _plan(self, name: str, now: Snapshot) -> _Remaining:
-        targets = self._targets(name)
-        first = self._first_step(name, targets, now)
-        self._scene.check(targets[first:], now)
-        legs = enumerate(pairwise(motions.filled(now.setpoint, targets[first:])), first)
-        return _Remaining(first, [self._planned_s(*leg, self._duration_s(name, index)) for index, leg in legs])
+    def _plan(self, name: str, now: Snapshot) -> list[_PlannedStep]:
+        steps, start, plan = self._steps(name), now.setpoint, []
+        for index in range(self._first_step(name, now), len(steps)):
+            step = steps[index]
+            stage = Stage([*self._tool_path(step, start, now), *self._targets(step)], step.duration_s)
+            # The first step comes from wherever the arm is, which may be much further than when it was recorded.
+            if not index and self._arm.expected_s(start, Stage(stage.targets)) > (step.duration_s or 0):
+                stage = stage if step.via or step.tool_via else Stage(stage.targets)
+            poses = filled(start, stage.targets)
+            blends = len({pose[GRIPPER] for pose in poses}) == 1 and length(poses) > self._arm.model.tuning.backlash
+            seconds = self._arm.expected_s(start, stage)
+            plan.append(_PlannedStep(index, stage, (start, poses[-1]), seconds, step.touch or (), blends))
+            start = poses[-1]
+        with self._scene.touching({thing for step in plan for thing in step.touch}):
+            self._scene.check([target for step in plan for target in step.stage.targets], now)
+        return plan
 
-    def _planned_s(self, start: Pose, end: Pose, duration_s: float | None) -> float:
-        return max(duration_s or 0, self._arm.trajectory(start, [motions.Stage([end], duration_s)]).duration_s)
+    def _tool_path(self, step: Step, start: Pose, now: Snapshot) -> list[Pose]:
+        """The poses on the way to a step that was recorded from `move_to` with `via`."""
+        if not (step.tool_via and step.joints):
+            return []
+        from quackd_mcp.bodies.arm.planning.planner import Goal
+        from quackd_mcp.bodies.arm.planning.via import path_via
 
-    def _first_step(self, name: str, targets: Sequence[JointTarget], now: Snapshot) -> int:
+        scene = self._scene
+        end = scene.angles((*scene.clamped(step.joints), start[GRIPPER]))
+        goal = Goal(self._arm.model.tool_position(end), pitch_of(end), end[ROLL])
+        with scene.touching(step.touch):
+            path, _ = path_via(scene.planner(now), scene.angles(start), step.tool_via, goal)
+        return [scene.pose(pose[:GRIPPER]) for pose in path[1:]]
+
+    def _first_step(self, name: str, now: Snapshot) -> int:
         """Where the motion paused, unless it has been replaced, or a call or a hand has moved the arm since."""
         paused = self._paused
-        if not paused or (paused.motion, paused.targets, paused.motions) != (name, targets, self._arm.motions):
+        if not paused or (paused.motion, paused.steps, paused.motions) != (name, self._steps(name), self._arm.motions):
             return 0
         unmoved = is_between(now.position, *paused.between, self._arm.model.tuning.max_trim)
         return paused.next_step if unmoved and all(now.telemetry.torque) else 0
@@ -129,12 +168,19 @@ class Playback:
         motions = self._arm.saved.library.motions
         return motions[known_name(name, motions, "saved motion")]
 
-    def _duration_s(self, name: str, index: int) -> float | None:
-        # The first step comes from wherever the arm is, which may be much further than when it was recorded.
-        return self._steps(name)[index].duration_s if index else None
+    def _targets(self, step: Step) -> list[JointTarget]:
+        joints = self._scene.clamped(step.joints) if step.joints else (None,) * GRIPPER
+        return [*(step.via or ()), (*joints, step.gripper)]
 
-    def _targets(self, name: str) -> list[JointTarget]:
-        clamped = self._scene.clamped
-        return [
-            (*(clamped(step.joints) if step.joints else (None,) * GRIPPER), step.gripper) for step in self._steps(name)
-        ]
+
+def _run_of(steps: Sequence[_PlannedStep], seconds: float) -> Sequence[_PlannedStep]:
+    """The first step, and as many after it as can be played with it as one motion within `seconds`."""
+    count, seconds = 1, seconds - steps[0].seconds
+    for before, step in pairwise(steps):
+        if (
+            not (before.blends and step.blends and step.touch == before.touch)
+            or (seconds := seconds - step.seconds) < 0
+        ):
+            break
+        count += 1
+    return steps[:count]

@@ -1,19 +1,24 @@
 """What the verbs share as they run: plans, time limits, effects and the words for a result."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from quackd_mcp.bodies.arm.control.arm import Arm, MotionResult, Progress
-from quackd_mcp.bodies.arm.control.motions import JointTarget, named
+from quackd_mcp.bodies.arm.control.controller import Snapshot
+from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage, named
 from quackd_mcp.bodies.arm.control.operator_data import CHANGED
 from quackd_mcp.bodies.arm.models.joints import GRIPPER
-from quackd_mcp.bodies.arm.verbs.arguments import LONGEST_S
+from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
+from quackd_mcp.bodies.arm.verbs.arguments import LONGEST_PATH_S, LONGEST_S
 from quackd_mcp.bodies.seam import Call, Outcome, Refused
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
 
 A = TypeVar("A", bound=Args)
 P = TypeVar("P")
+
+_LATE_S = 0.1
 
 
 def planned(
@@ -32,6 +37,36 @@ def planned(
         return await run(args, made, call)
 
     return {"plan": make_plan, "run": run_plan}
+
+
+@dataclass(frozen=True)
+class PlannedMove:
+    targets: Sequence[JointTarget]
+    path_s: float = 0
+    """How long it is expected to take, if it has `via`."""
+    went_round: bool = False
+
+
+def planned_move(
+    arm: Arm, targets: Sequence[JointTarget], now: Snapshot, duration_s: float | None, via: bool
+) -> PlannedMove:
+    path_s = arm.expected_s(now.setpoint, Stage(targets, duration_s)) if via else 0
+    if path_s > LONGEST_PATH_S:
+        raise Refused(f"the path would take {path_s:.0f} s, and the limit is {LONGEST_PATH_S}; send it in parts")
+    return PlannedMove(targets, path_s)
+
+
+def path_seconds(plan: tuple[object, PlannedMove]) -> float:
+    """A `Verb.seconds_of`, for a plan that was made through `planned`."""
+    return plan[1].path_s
+
+
+async def follow_clear(
+    arm: Arm, scene: PlanningScene, stages: Sequence[Stage], progress: Progress, *, parking: bool = False
+) -> MotionResult:
+    """A motion that sets nothing down, so that it fails if even what is held meets the table."""
+    held = scene.held(await arm.read())
+    return await arm.follow_stages(stages, progress, held=held.box if held else None, parking=parking)
 
 
 def longest_move_s(arm: Arm) -> float:
@@ -58,4 +93,5 @@ def grip_in_words(moved: MotionResult) -> str:
 
 def timing(moved: MotionResult, asked_s: float | None, arm: Arm) -> str:
     stretched = f" (stretched from {asked_s or 0:g} s: joints peak at {arm.speed:g} degrees a second)"
-    return f"in {moved.took_s:.1f} s{stretched if moved.stretched else ''}"
+    late = f" (not {asked_s:g} s: the servos could not keep up)" if asked_s and moved.took_s > asked_s + _LATE_S else ""
+    return f"in {moved.took_s:.1f} s{stretched if moved.stretched else late}"

@@ -158,12 +158,12 @@ async def test_a_replaced_removed_or_new_name_binds_a_running_server():
 
 
 @pytest.mark.parametrize("binds", [True, False])
-async def test_a_change_during_a_motion_ends_it_at_the_next_step_unless_it_is_only_a_new_name(binds):
-    save_motion((10, 0), (20, 0), (30, 0))
+async def test_a_change_during_a_motion_ends_it_unless_it_is_only_a_new_name(binds):
+    save_motion((2, 0), (4, 0.2), (30, 0.8))
     done = []
 
     def change():
-        if not done and arm.body.arm.snapshot.position[0] > 15:
+        if not done and arm.body.arm.snapshot.position[0] > 4:
             done.append(True)
             with KEEP_OUTS.update() as boxes, library_store(KEY).update() as kept:
                 boxes.boxes = [KeepOut(name="far", low=(1, 1, 1), high=(2, 2, 2), robot=KEY, arm=KEY)] * binds
@@ -171,8 +171,9 @@ async def test_a_change_during_a_motion_ends_it_at_the_next_step_unless_it_is_on
 
     async with bench(MockServos(SO101), MOCK) as arm:
         arm.body.arm.on_tick(change)
+        arm.body.arm.servos.virtual_time = False
         result = await arm("perform", motion="wave")
-    assert (result.ok, result.state.joints["shoulder_pan"]) == ((False, 20) if binds else (True, 30))
+    assert result.ok == (result.state.joints["shoulder_pan"] == 30) == (not binds)
     assert binds == ("step 3 of 3 of wave: the operator has just changed" in result.summary)
 
 
@@ -197,7 +198,7 @@ async def test_a_minute_long_motion_continues_unless_something_came_between(betw
     save_motion(*steps)
     async with bench(servos := MockServos(SO101), MOCK) as arm:
         paused = await arm("perform", motion="wave")
-        assert not paused.ok and "to continue from step 5" in paused.summary and arm.body.now() < 45
+        assert not paused.ok and "to continue from step 4" in paused.summary and arm.body.now() < 45
         if between == "a call":
             await arm.must("move_joints", positions={"wrist_roll": 1})
         elif between == "a hand":
@@ -210,8 +211,8 @@ async def test_a_minute_long_motion_continues_unless_something_came_between(betw
     if between == "nothing":
         assert (
             again.ok
-            and "continuing from step 5" in again.summary
-            and (min(seen), seen[-1]) == pytest.approx((30, 50), abs=0.1)
+            and "continuing from step 4" in again.summary
+            and (min(seen), seen[-1]) == pytest.approx((20, 50), abs=0.1)
         )
     else:
         assert min(seen) == pytest.approx(0, abs=0.1)
