@@ -123,7 +123,8 @@ async def _with_what_is_known(server: ServerState, client: Client, result: CallR
     """Add what earlier tasks left. It comes with the verdict, which is the one call that every chat makes."""
     known: dict[str, Any] = {}
     try:
-        known["spots"] = {name: list(place) for name, place in (await server.body.named_spots()).items()}
+        spots = await server.body.named_spots()
+        known["spots"] = {name: [round(metres, 3) for metres in place] for name, place in spots.items()}
         # start_task has given the notes already.
         if server.client_state(client).task is None:
             known["notes"] = await to_thread.run_sync(Notes(server.body.setup.name).recall)
