@@ -139,19 +139,19 @@ class OpenAI(ModelApi):
 class Ollama(ModelApi):
     """The window is 4,096 tokens unless /api/chat asks for more. By default, what does not fit is dropped.
 
-    `seen` holds each request as the model would see it. A token is `chars_per_token` characters.
+    `seen` holds each request as the model would see it. A token is four characters.
     """
 
-    def __init__(self, script, trained=131_072, capabilities=("completion", "tools"), parameters="", chars_per_token=4):
+    def __init__(self, script, trained=131_072, capabilities=("completion", "tools"), parameters=""):
         super().__init__(script)
-        self.trained, self.chars_per_token, self.seen = trained, chars_per_token, []
+        self.trained, self.seen = trained, []
         info = {"general.architecture": "llama", "llama.context_length": trained}
         self.shown = {"capabilities": capabilities, "model_info": info, "parameters": parameters}
 
     def tokens(self, request):
         pictures = sum(len(message.get("images", [])) for message in request["messages"])
         text = json.dumps([without("images", request["messages"]), request["tools"]])
-        return len(text) // self.chars_per_token + 768 * pictures
+        return len(text) // 4 + 768 * pictures
 
     def serve(self, path, request):
         if request["model"] == "not-pulled":

@@ -93,3 +93,21 @@ async def test_a_whole_run_works_on_a_server_that_leaves_calls_in_the_text(tmp_p
     assert (run.summary["outcome"], body.sent) == ("success", [1, 2, 3])
     assert "go -> ok: went well" in news(requests[1])
     assert run.screen.count("read from its text") == 1
+
+
+@on_asyncio
+@pytest.mark.parametrize(
+    ("reply", "named"),
+    [("[go(to=1)]", True), ("<tool_call>go<arg_key>to</arg_key></tool_call>", True), ("I would rather not.", False)],
+)
+async def test_an_ending_for_calls_that_cannot_be_read_names_the_servers_tool_parser(tmp_path, reply, named):
+    run, _ = await run_replies(tmp_path, [reply])
+    assert run.totals("outcome", "llm_calls") == ("error", 3)
+    assert ("--tool-call-parser" in run.summary["reason"]) == named
+
+
+@on_asyncio
+async def test_a_reply_that_was_cut_off_runs_nothing_and_the_ending_says_why(tmp_path):
+    cut = {"choices": [{"finish_reason": "length", "message": {"content": tagged(ASSESS, ("go", {"to": 1}))}}]}
+    run, _ = await run_replies(tmp_path, [(200, cut, {})], body := ChangingBody())
+    assert body.sent == [] and "cut off at the length limit" in run.summary["reason"]

@@ -13,7 +13,7 @@ SEES = ("completion", "tools", "vision")
 
 
 @pytest.mark.parametrize(
-    ("model", "window"), [({}, 16_384), ({"trained": 6000}, 6000), ({"parameters": "top_k 4\nnum_ctx   7000"}, 7000)]
+    ("model", "window"), [({}, 16_384), ({"trained": 8192}, 8192), ({"parameters": "top_k 4\nnum_ctx   9000"}, 9000)]
 )
 async def test_a_long_run_with_pictures_fits_the_window_and_nothing_is_dropped_unseen(tmp_path, model, window):
     with Ollama(in_turn([ASSESS], *[[go(1)]] * 20, [SUCCESS]), capabilities=SEES, **model) as ollama:
@@ -25,7 +25,12 @@ async def test_a_long_run_with_pictures_fits_the_window_and_nothing_is_dropped_u
 
 
 async def test_a_tokenizer_that_is_denser_than_the_estimate_costs_only_history(tmp_path):
-    with Ollama(in_turn([ASSESS], *[[go(1)]] * 12, [SUCCESS]), trained=7000, chars_per_token=1) as ollama:
+    class Dense(Ollama):
+        def tokens(self, request):
+            """The first request leaves 400 tokens of the window."""
+            return super().tokens(request) - super().tokens(self.requests[1]) + self.trained - 400
+
+    with Dense(in_turn([ASSESS], *[[go(1)]] * 12, [SUCCESS]), trained=16_000) as ollama:
         run = await run_on(ollama, "ollama:m", tmp_path)
     assert run.summary["outcome"] == "success"
     assert ollama.refused and "shorter history" in run.screen

@@ -167,3 +167,19 @@ def test_only_the_named_vendor_is_imported(anyio_backend):
         "assert not {'anthropic', 'google.genai', 'pydantic_ai'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("replies", "ending"),
+    [
+        ([[ASSESS, go(99)]], ("error", 3)),
+        ([[go(1)]], ("error", 3)),
+        ([[("og", {})]], ("error", 3)),
+        ([[ASSESS], [go(99)], [go(99)], [go(1)], [go(99)], [go(99)], [SUCCESS]], ("success", 7)),
+        ([[ASSESS], *[[go(1), go(99)]] * 4, [SUCCESS]], ("success", 6)),
+    ],
+)
+async def test_the_same_refusal_three_times_running_ends_the_run(tmp_path, replies, ending):
+    run, _ = await run_replies(tmp_path, replies)
+    assert run.totals("outcome", "llm_calls") == ending
+    assert ("refused the same way 3 times" in run.summary["reason"]) == (ending[0] == "error")
