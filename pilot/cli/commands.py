@@ -16,6 +16,7 @@ GROUPS = {
         "console": ("quackd_mcp.cli.console:console", "Open the operator's page."),
     },
     "Set up": {
+        "setup": ("pilot.cli.setup:setup", "Take a plugged-in arm to its first pick, step by step."),
         "arm": ("quackd_mcp.bodies.arm.commands.cli.app:app", "Find, check, teach and park an SO-101."),
         "robot": ("quackd_mcp.cli.robots:app", "Save robots under names."),
         "token": ("quackd_mcp.cli.tokens:app", "Manage the tokens of HTTP clients."),
