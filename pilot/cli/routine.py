@@ -43,6 +43,8 @@ def save(name: str, run_folder: Path, /, *, description: str | None = None) -> N
 def list_routines(*, as_json: Annotated[bool, Parameter(name="--json")] = False) -> None:
     """List the saved routines.
 
+    Example: `quackd routine list`
+
     Args:
         as_json: Print them whole, as JSON.
     """
@@ -61,6 +63,8 @@ def list_routines(*, as_json: Annotated[bool, Parameter(name="--json")] = False)
 def show(name: str, /, *, robot: str | None = None) -> None:
     """Show a routine's code.
 
+    Example: `quackd routine show stack`
+
     Args:
         name: The routine.
         robot: The kind of robot, such as lerobot, if several have a routine of this name.
@@ -71,6 +75,8 @@ def show(name: str, /, *, robot: str | None = None) -> None:
 @app.command
 def approve(name: str, /, *, robot: str | None = None) -> None:
     """Read a routine, and let the stepper start it with no model call. Any change to it voids the approval.
+
+    Example: `quackd routine approve stack`
 
     Args:
         name: The routine.
@@ -92,6 +98,8 @@ def approve(name: str, /, *, robot: str | None = None) -> None:
 @app.command
 def remove(name: str, /, *, robot: str | None = None) -> None:
     """Remove a routine.
+
+    Example: `quackd routine remove stack`
 
     Args:
         name: The routine.

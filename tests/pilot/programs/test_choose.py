@@ -66,8 +66,8 @@ async def test_in_shadow_mode_both_answer_and_the_report_compares_them(tmp_path)
             run = await sort(tmp_path, stepper, 3)
     assert [row["by"] for row in run.rows("choose")] == ["model"] * 3
     assert [row["agree"] for row in run.rows("decision_shadow") if row["model_verb"] == "resume_program"] == [True] * 3
-    compared = read_run(run.folder / "transcript.jsonl").comparisons
-    assert [each.case.expected for each in compared if each.verb_class == "intent"] == ["-1", "1", "-1"]
+    compared = read_run(run.folder / "transcript.jsonl").decisions
+    assert [each.case.expected for each in compared if each.for_program] == ["-1", "1", "-1"]
 
 
 async def test_learned_takes_over_an_answer_that_the_model_keeps_giving_to_that_very_question():
