@@ -16,7 +16,7 @@ from tests.support.commands import QUACKD, ROOT, quackd
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
 # These need a key, a device, a network address, a person, a file of the reader's own or more time than the suite has.
 ELSEWHERE = re.compile(
-    r"--llm (?!fake)|--decision-llm (?!learned)|arm-01|://|--http|install|console|my-task|runs/|arm find|record|"
+    r"--llm (?!fake)|--decision-llm (?!learned)|arm-01|://|--http|install|console|my-task|runs/|arm find|record|routine approve|"
     r"arm-(sort|stack|pick-place)|turntable|doctor"
 )
 
@@ -85,6 +85,12 @@ def test_a_pages_commands_that_need_nothing_else_run_in_order(name, tmp_path):
     for words in runnable:
         done = quackd(*words, cwd=tmp_path)
         assert done.returncode == 0, (words, done.stderr)
+
+
+def test_the_first_program_in_the_manual_puts_a_cube_on_the_pad(tmp_path):
+    (tmp_path / "nearest.py").write_text(blocks(ROOT / "docs" / "programs.md", "python")[0], encoding="utf-8")
+    done = quackd("pilot", "--program", "nearest.py", cwd=tmp_path)
+    assert "checked by the program" in done.stdout, done.stderr
 
 
 def as_pattern(shown):

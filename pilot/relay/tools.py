@@ -68,7 +68,8 @@ RUN_PLAN = types.Tool(
 HAND_OVER = types.Tool(
     name="hand_over",
     description="Let the stepper take the turns that are a plain choice, such as reading or gripping, until it hands "
-    "back. It reports each one. It chooses no number, and moves nothing before your assess_task.",
+    "back. It reports each one. It chooses no number, and moves nothing before your assess_task except by "
+    "starting a routine that the operator approved.",
     input_schema=object_schema({"goal": {"type": "string", "description": "What to do. Not needed after start_task."}}),
     annotations=_MOVES,
 )
