@@ -20,4 +20,4 @@ def test_the_wheel_holds_every_file_and_runs_the_main_job_away_from_the_checkout
     command = [sys.executable, "-c", code, "pilot", "arm-grip-check", "--robot", "lerobot:mujoco"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
-    assert (done.returncode, "2 model calls" in done.stdout + done.stderr) == (0, True), done.stderr
+    assert (done.returncode, "1 model call" in done.stdout + done.stderr) == (0, True), done.stderr

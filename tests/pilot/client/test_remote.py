@@ -13,16 +13,16 @@ from pilot.client.robot import connect
 from pilot.client.transports import HttpTransport
 from pilot.runtime.run import RunConfig, RunContext, run_once
 from quackd_mcp.common.errors import QuackdError, leaves
-from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.chat import ASSESS, SUCCESS, ChatServer, in_turn, move, news
 from tests.support.commands import on_asyncio
+from tests.support.ducks import duck_text
 from tests.support.remote import http_server, new_token
 from tests.support.runs import api_model, runs_in
 from tests.support.system_one import SystemOne, in_order
 from tests.support.watching import journal
 
 pytestmark = on_asyncio
-WAVE = {"duck": bundled_duck("arm-wave").text}
+WAVE = {"duck": duck_text(["report_state", "move_joints"])}
 
 
 class Cable:
