@@ -74,7 +74,8 @@ _EXPLANATIONS = {
 
 
 class Interpreter:
-    def __init__(self, code: str, stubs: str, functions: Collection[str], inputs: Mapping[str, Any]) -> None:
+    def __init__(self, code: str, stubs: str | None, functions: Collection[str], inputs: Mapping[str, Any]) -> None:
+        """With no `stubs`, the code is not type-checked."""
         self._code, self._stubs, self._functions, self._inputs = code, stubs, functions, dict(inputs)
         self._stack = ExitStack()
         self._waiting: monty.FunctionSnapshot | None = None
@@ -85,7 +86,7 @@ class Interpreter:
         self.worker_pid: int | None = None
 
     def start(self) -> FunctionCall | ProgramExit:
-        return self._run(self._feed)
+        return self._run(self._open)
 
     def resume(self, reply: object) -> FunctionCall | ProgramExit:
         """Return `reply` from the call that is waiting, or raise it there if it is an exception."""
@@ -98,22 +99,24 @@ class Interpreter:
     def close(self) -> None:
         self._stack.close()
 
-    def _feed(self, type_check: bool = True) -> monty.SyncSnapshot:
-        if type_check:
-            try:
-                pool = self._stack.enter_context(monty.Monty(min_processes=0, max_processes=1))
-            except FileNotFoundError as error:
-                raise QuackdError(f"programs cannot run: {error}") from None
-            session = pool.checkout(
-                limits=_LIMITS,
-                type_check=True,
-                type_check_stubs=self._stubs,
-                type_check_format="json",
-                os_policy={"sleep": "call_host", "datetime": "call_host"},
-            )
-            self._session = self._stack.enter_context(session)
-            self._session.feed_run(_PRELUDE, skip_type_check=True)
-            self.worker_pid = self._session.worker_pid
+    def _open(self) -> monty.SyncSnapshot:
+        try:
+            pool = self._stack.enter_context(monty.Monty(min_processes=0, max_processes=1))
+        except FileNotFoundError as error:
+            raise QuackdError(f"programs cannot run: {error}") from None
+        session = pool.checkout(
+            limits=_LIMITS,
+            type_check=self._stubs is not None,
+            type_check_stubs=self._stubs,
+            type_check_format="json",
+            os_policy={"sleep": "call_host", "datetime": "call_host"},
+        )
+        self._session = self._stack.enter_context(session)
+        self._session.feed_run(_PRELUDE, skip_type_check=True)
+        self.worker_pid = self._session.worker_pid
+        return self._feed(type_check=True)
+
+    def _feed(self, type_check: bool) -> monty.SyncSnapshot:
         return self._session.feed_start(
             self._code, inputs=self._inputs, print_callback=self._print, skip_type_check=not type_check
         )

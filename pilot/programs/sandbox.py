@@ -17,7 +17,16 @@ if TYPE_CHECKING:
 
 
 class Sandbox:
-    def __init__(self, code: str, functions: Mapping[str, Function], inputs: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        code: str,
+        functions: Mapping[str, Function],
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        type_check: bool = True,
+    ) -> None:
+        """The type check takes ten times as long as the rest of starting, so code that cannot move skips it."""
+        self._type_check = type_check
         self._code, self._functions, self._inputs = code, functions, inputs or {}
         self._thread = ThreadPoolExecutor(1, "program")
         self._interpreter: Interpreter | None = None
@@ -52,7 +61,7 @@ class Sandbox:
         # Imported here, so that no run waits for it before its first model request.
         from pilot.programs.interpreter import Interpreter
 
-        declared = stubs(self._functions.values(), self._inputs)
+        declared = stubs(self._functions.values(), self._inputs) if self._type_check else None
         self._interpreter = Interpreter(self._code, declared, self._functions, self._inputs)
         return self._interpreter.start()
 

@@ -80,7 +80,7 @@ class _ScriptedChat:
         finished, verdict, reply = iter(self._finished), None, None
         if failed := next((each for each in self._finished if each.call.source == "agent" and each.result.gate), None):
             return _failure(f"{failed.call.name} did not succeed: {failed.result.summary}")
-        with closing(Sandbox(self._code, self._functions)) as sandbox:
+        with closing(Sandbox(self._code, self._functions, type_check=False)) as sandbox:
             while isinstance(event := await sandbox.advance(reply), FunctionCall):
                 call = ToolCall(event.name, self._functions[event.name].bind(event))
                 if call.name == "assess_task":

@@ -16,7 +16,7 @@ _FUNCTIONS = {name: OWN_FUNCTIONS[name] for name in READING_FUNCTIONS}
 
 async def evaluate(expression: str, robot: Robot, step: int) -> CheckRow:
     readings = Readings(robot)
-    with closing(Sandbox(expression, _FUNCTIONS)) as sandbox:
+    with closing(Sandbox(expression, _FUNCTIONS, type_check=False)) as sandbox:
         reply: object = None
         while isinstance(event := await sandbox.advance(reply), FunctionCall):
             try:

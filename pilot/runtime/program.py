@@ -181,7 +181,8 @@ class ProgramCalls(CallSource):
             raise _Break(why)
 
     async def _now(self) -> float:
-        clock_s = (await self._readings.read_state()).clock_s or 0.0
+        if (clock_s := (await self._readings.read_state()).clock_s) is None:
+            raise _Break("the server does not give its clock; run the same release at both ends", "failed")
         self._began_s = clock_s if self._began_s is None else self._began_s
         return clock_s - self._began_s + self._skipped_s
 

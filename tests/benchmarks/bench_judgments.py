@@ -27,7 +27,7 @@ declare_success("Every thing went to its bin.")"""
 
 
 def bin_for(text, wrong=False):
-    return "fruit" if (re.search(r"does the (\w+) go in", text)[1] in FRUIT) != wrong else "tools"
+    return "fruit" if (re.findall(r"(?:^|asks: )Which bin does the (\w+)", text)[-1] in FRUIT) != wrong else "tools"
 
 
 DECIDERS = {
@@ -62,7 +62,8 @@ def sort(script):
 
 
 def measure(peer):
-    alone_s, alone_calls, _ = sort(None)
+    alone_s, alone_calls, alone_right = sort(None)
+    yield Row("sorted rightly, with no decider", alone_right, "of 20", at_least=20)
     for name, script in DECIDERS.items():
         seconds, calls, right = sort(script)
         one_call = 1 / alone_calls if name == "a right decider" else None

@@ -16,6 +16,7 @@ from quackd_mcp.common.errors import QuackdError, leaves
 from tests.support.chat import ASSESS, SUCCESS, ChatServer, in_turn, move, news
 from tests.support.commands import on_asyncio
 from tests.support.ducks import duck_text
+from tests.support.programs import program
 from tests.support.remote import http_server, new_token
 from tests.support.runs import api_model, runs_in
 from tests.support.system_one import SystemOne, in_order
@@ -94,6 +95,13 @@ async def test_a_move_whose_reply_was_lost_runs_once_even_across_a_restart(tmp_p
             for told in ("reached shoulder_pan 10", "NOT RUN", "connection to the robot dropped"):
                 assert told in news(requests[1])
 
+            cable.armed, code = (
+                True,
+                'try:\n    move_joints({"shoulder_pan": 15})\nfinally:\n    move_joints({"shoulder_pan": 25})',
+            )
+            run, requests = await run_wave(tmp_path / "in a program", transport, in_turn([program(code)], [SUCCESS]))
+            assert motions() == [10, 15] and "connection to the robot dropped" in news(requests[1])
+
             def restart():
                 server.process.kill()
                 cable.url = successor.url
@@ -102,7 +110,7 @@ async def test_a_move_whose_reply_was_lost_runs_once_even_across_a_restart(tmp_p
             run, _ = await run_wave(
                 tmp_path / "restarted", transport, in_turn([ASSESS, move(shoulder_pan=30)], [SUCCESS])
             )
-    assert (run.summary["outcome"], motions()) == ("error", [10, 30])
+    assert (run.summary["outcome"], motions()) == ("error", [10, 15, 30])
     assert "was restarted" in run.summary["reason"]
 
 
