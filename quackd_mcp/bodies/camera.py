@@ -135,4 +135,7 @@ def observe_verb(body: Body, detect: Detect | None = None) -> Verb[Args]:
             return replace(found, summary=f"{found.summary}; {words}", data={**(found.data or {}), **fields})
         return found
 
-    return Verb("observe", "Take a picture with the camera.", Args, observe, VerbClass.READ, timeout_s=10)
+    shape = "{detections: [{label, distance_m, bearing_deg}]}" if detect else ""
+    return Verb(
+        "observe", "Take a picture with the camera.", Args, observe, VerbClass.READ, timeout_s=10, data_shape=shape
+    )

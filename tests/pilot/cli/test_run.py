@@ -18,6 +18,7 @@ from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.chat import ASSESS, FAILURE, SHUT, SUCCESS, ChatServer, in_turn, move, news
 from tests.support.commands import QUACKD, quackd
 from tests.support.ducks import duck_text
+from tests.support.programs import program
 from tests.support.runs import runs_in
 from tests.support.system_one import SystemOne, in_order
 from tests.support.watching import calls
@@ -74,13 +75,17 @@ def test_with_plans_a_six_move_wave_takes_two_model_calls_in_each_repeat(tmp_pat
     assert done.stdout.endswith("3 of 3 runs succeeded\n")
 
 
-def test_ctrl_c_in_a_move_stops_the_arm_and_leaves_whole_records(tmp_path):
-    with ChatServer(in_turn([ASSESS, move(12, shoulder_pan=80), move(shoulder_pan=0)])) as llm:
+LONG_MOVE = 'try:\n    move_joints({"shoulder_pan": 80}, duration_s=12)\nfinally:\n    move_joints({"shoulder_pan": 0})'
+
+
+@pytest.mark.parametrize("reply", [[ASSESS, move(12, shoulder_pan=80), move(shoulder_pan=0)], [program(LONG_MOVE)]])
+def test_ctrl_c_in_a_move_stops_the_arm_and_leaves_whole_records(tmp_path, reply):
+    with ChatServer(in_turn(reply)) as llm:
         command = [*QUACKD, "pilot", "arm-wave", *llm.flags]
         with subprocess.Popen(
             command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
         ) as pilot:
-            next(line for line in pilot.stderr if "move_joints" in line)
+            next(line for line in pilot.stderr if "move_joints(positions" in line)
             pilot.send_signal(signal.SIGINT)
             assert "Traceback" not in pilot.stderr.read()
     assert pilot.returncode == 130

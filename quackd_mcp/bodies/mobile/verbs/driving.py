@@ -113,4 +113,4 @@ def move_verb(base: Base) -> Verb[Move]:
         return Outcome(not trouble, f"{said}, but {trouble}" if trouble else said, data)
 
     about = f"Drive at a velocity for a time, then stop. It avoids nothing. Speeds are clamped to {limits}."
-    return Verb("move", about, Move, move, check=check, timeout_s=15)
+    return Verb("move", about, Move, move, check=check, timeout_s=15, data_shape="{forward_m, left_m, turned_deg}")

@@ -71,7 +71,15 @@ def duck_verbs(base: Base) -> list[Verb[Any]]:
         Verb("sit", "Sit down.", Args, sit, check=upright),
         Verb("stand", "Stand from sitting.", Args, stand, check=upright),
         Verb("stand_up", "Get up after a fall, or switch the walking policy on.", Args, stand),
-        Verb("kick", "Kick what is just ahead.", Kick, kick, check=standing, grips=True),
+        Verb(
+            "kick",
+            "Kick what is just ahead.",
+            Kick,
+            kick,
+            check=standing,
+            grips=True,
+            data_shape="{ball_moved_m}, if seen",
+        ),
         Verb("grab", "Pick up what is just ahead with the beak.", Args, grab, check=standing, grips=True),
     ]
 

@@ -136,9 +136,10 @@ def seeking_verbs(base: Base) -> list[Verb[Any]]:
     go = "Go straight to a target that is in view, and face it. It steers round nothing."
     scan = "Turn on the spot to the left, in steps, until a target is in view."
     both = "Do as go_to does, then run another verb, such as kick."
+    shape = "{label, distance_m, bearing_deg}"
     return [
-        Verb("go_to", go, GoTo, go_to, check=standing, timeout_s=70),
-        Verb("search_scan", scan, SearchScan, search_scan, check=standing, timeout_s=60),
+        Verb("go_to", go, GoTo, go_to, check=standing, timeout_s=70, data_shape=shape),
+        Verb("search_scan", scan, SearchScan, search_scan, check=standing, timeout_s=60, data_shape=shape),
         Verb(
             "approach_and",
             both,
