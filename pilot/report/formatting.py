@@ -76,7 +76,8 @@ def _count(count: float) -> str:
 
 
 def _seconds(seconds: float) -> str:
-    return f"{seconds:.2f}" if seconds < 1000 else f"{seconds:.0f}"
+    """At most five characters for a day, so that seven columns fit a phone."""
+    return f"{seconds:.{2 if seconds < 100 else 1 if seconds < 1000 else 0}f}"
 
 
 def _dollars(amount: float | None) -> str:

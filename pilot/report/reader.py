@@ -176,14 +176,15 @@ class _Reader:
             readings = _text("; ".join(row.readings), _SENTENCE_CHARS)
             check = RecordedCheck(_text(row.by), _text(row.claim, _SENTENCE_CHARS), _truth(row.passed), readings)
             run.checks.append(check)
-            result, line = _joined(": ", check.verdict, readings), int(_figure(row.line)) or None
+            result = f"{check.verdict}: {readings}" if readings else check.verdict
+            line = int(_figure(row.line)) or None
             run.events.append(
                 RunEvent(_figure(row.t), "check", check.claim, result=result, ok=bool(check.passed), line=line)
             )
         elif run.programs:
             program, broken = run.programs[-1], row.ending == "broken"
             program.broken_at = int(_figure(row.line)) if broken else None
-            program.ending = _joined(": ", "ended early" if broken else row.ending, row.why)
+            program.ending = _text(f"ended early: {row.why}" if broken else row.ending, _SENTENCE_CHARS)
 
     def _aside(self, row: rows.Row) -> None:
         match row:

@@ -71,7 +71,9 @@ class Console:
             await self._app(scope, receive, with_headers)
 
     async def _view(self, request: Request) -> Response:
-        self._feeds = {found.id: self._feeds.get(found.id) or Feeds(found, self._group) for found in listed_servers()}
+        # A server that was taken for dead may have listed itself again.
+        polled = {name: feeds for name, feeds in self._feeds.items() if not feeds.gone}
+        self._feeds = {found.id: polled.get(found.id) or Feeds(found, self._group) for found in listed_servers()}
         servers = {feeds.server: feeds.observed() for feeds in self._feeds.values()}
         # A damaged file must not take the running servers off the page.
         try:

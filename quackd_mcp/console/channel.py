@@ -108,7 +108,7 @@ class OperatorChannel:
         return Response(b"[" + b",".join(self._server.journal.recent) + b"]", media_type="application/json")
 
     async def _camera(self, request: Request) -> Response:
-        picture = await self._server.body.picture()
+        picture = await self._server.body.operator_picture()
         return Response(picture.jpeg, headers={AGE_HEADER: f"{picture.age_s:.2f}"}, media_type="image/jpeg")
 
     async def _drawing(self, request: Request) -> Response:

@@ -57,7 +57,7 @@ class Feeds:
         self.server, self._group = server, group
         self._feeds = {name: Feed() for name in ("status", "state", "journal", *_PICTURES)}
         self._watched_at = time.monotonic()
-        self._gone = False
+        self.gone = False
         self._missed_stop: int | None = None
         """The server's count of stops before one that it did not answer."""
         group.start_soon(self._poll)
@@ -94,7 +94,7 @@ class Feeds:
         self._missed_stop = stops_before
 
     async def _poll(self) -> None:
-        while not self._gone:
+        while not self.gone:
             self.get("status")
             self.get("state")
             watched = time.monotonic() < self._watched_at + _WATCHED_FOR_S
@@ -116,7 +116,7 @@ class Feeds:
             feed.made_at, feed.trouble, feed.unanswered_since = time.monotonic() - age_s, None, math.inf
         except QuackdError as error:
             feed.trouble = str(error)
-            self._gone |= isinstance(error, Gone)
+            self.gone |= isinstance(error, Gone)
         if name in _PICTURES and (status := self.status):
             # Pictures are made in the process that drives the robot, so they are spaced by what they cost.
             idle = not status.moving and (name == "drawing" or not status.hardware)

@@ -104,8 +104,5 @@ def _program(server: ServerState) -> ProgramLine | None:
     if (call := server.program.last_call) is None:
         return None
     own = server.client_state(call.client)
-    return (
-        ProgramLine(code=call.code, line=call.line, running=call.running)
-        if call.running or own.task or own.verdict
-        else None
-    )
+    at_work = call.client.id == server.active_client().id and (own.task or own.verdict)
+    return ProgramLine(code=call.code, line=call.line, running=call.running) if call.running or at_work else None

@@ -35,7 +35,7 @@ def entries(servers: Servers, latches: Sequence[SavedLatch]) -> list[Entry]:
         if latch.halted and latch.identity not in served:
             entry = _entry(latch_id(latch), latch.name, stored_conditions(latch))
             found.append(entry | {"resume": [{"path": f"stored/{entry['id']}", "body": {}}]})
-    return sorted(found, key=lambda entry: (-entry["severity"], entry.get("covered", False)))
+    return sorted(found, key=lambda entry: (-entry["severity"], entry.get("covered", False), entry["name"]))
 
 
 def latch_id(latch: SavedLatch) -> str:

@@ -107,7 +107,8 @@ class ServerState:
 
     def active_client(self) -> Client:
         """Whose verdict and task the operator is shown. A chat host has both before it has taken control."""
-        return self.controller() or self._last_active
+        # A client that sends heartbeats has control for as long as it lives.
+        return self.controller() or (OPERATOR if self._last_active.heartbeats else self._last_active)
 
     def other_controller(self, client: Client) -> Client | None:
         return None if self.lease.taken_by(client) else self.controller()

@@ -132,6 +132,12 @@ async def test_cards_name_their_robots_a_double_click_answers_one_and_a_dead_cli
         at.right.server.heard(PILOT)
         await expect(cards).to_have_count(1)
 
+        await at.right.call("start_task", PILOT, goal="Lift the table.")
+        await at.right.call("assess_task", PILOT, verdict="infeasible", reason="It is too heavy.")
+        await at.says("Not cleared to move", "right-arm")
+        at.right.time += 3
+        await at.says("Ready", "left-arm, right-arm")
+
 
 async def test_a_long_doubt_is_shown_once_with_approve_on_a_phones_screen_and_a_question_takes_words(browser):
     async with bench(browser, PHONE) as at:

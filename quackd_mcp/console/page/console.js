@@ -24,8 +24,9 @@ function headline() {
   if (calm && view.troubles.length) return { tone: "warning", title: "Warning", detail: view.troubles[0] };
   if (!first) return NO_SERVER;
   const alike = others.filter((robot) => worst(robot).title === worst(first).title);
+  const shared = alike.every((robot) => worst(robot).detail === worst(first).detail);
   const names = [first, ...alike].map((robot) => robot.name).join(", ");
-  return { ...worst(first), names, detail: alike.length ? "" : worst(first).detail };
+  return { ...worst(first), names, detail: shared ? worst(first).detail : "" };
 }
 
 function robotToShow() {
@@ -40,7 +41,7 @@ function robotToShow() {
 }
 
 function tab({ id }) {
-  const button = make("button");
+  const button = make("button", make("span"), make("span"));
   button.addEventListener("click", () => (chosen = id));
   return button;
 }
@@ -49,7 +50,8 @@ function showTabs() {
   const served = view.robots.filter((robot) => robot.status);
   byId("robots").hidden = served.length < 2;
   keep(byId("robots"), served, tab, (button, robot) => {
-    write(button, `${robot.name}: ${worst(robot).title}`);
+    write(button.firstChild, `${robot.name}: `);
+    write(button.lastChild, worst(robot).title);
     button.className = worst(robot).tone;
     button.setAttribute("aria-current", robot.id === shown.id);
   });

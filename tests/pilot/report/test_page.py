@@ -61,7 +61,9 @@ async def test_five_hundred_runs_lead_with_the_failure_which_tells_its_story(bro
 
 
 async def test_one_run_is_shown_at_once_and_its_text_stays_text(browser, tmp_path, capsys):
-    write(tmp_path / "run", [start(duck=HOSTILE), *RUN[1:-1], *shadow("read", 0.9, True), end(10, checked_by="task")])
+    long_wait = {"t": 700, "kind": "llm", "latency_s": 654.321, "cost_usd": 12.3456}
+    rows = [start(duck=HOSTILE), *RUN[1:-1], long_wait, *shadow("read", 0.9, True), end(987.654, checked_by="task")]
+    write(tmp_path / "run", rows)
     report(tmp_path)
     report(*tmp_path.iterdir())
     assert "\x1b" not in (shown := capsys.readouterr().out)
