@@ -79,7 +79,7 @@ def _move_arguments(arm: Arm) -> type[MoveJoints]:
         **fields,
     )
     # The schema leaves the ranges out of `via`, since a second copy of them would lengthen every prompt.
-    via = Annotated[list[positions], Field(max_length=MOST_VIA), _OBJECTS] | None  # type: ignore[valid-type]
+    via = Annotated[list[positions], Field(max_length=MOST_VIA), _OBJECTS] | None
     described = Field(None, description=f"More positions, {VIA}")
     return create_model("MoveJoints", __base__=MoveJoints, positions=(positions, ...), via=(via, described))
 

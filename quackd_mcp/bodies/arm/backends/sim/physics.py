@@ -95,6 +95,9 @@ class Physics:
         self._motors[joint] = motor
         self._wake()
 
+    def move_stop(self, joint: int, highest: float) -> None:
+        self._stops[joint][1] = highest + _OVERTRAVEL[1]
+
     def confine(self, joint: int, low: float, high: float) -> None:
         """Put obstacles in a joint's way, within its mechanical stops."""
         self.model.jnt_range[joint] = max(low, self._stops[joint][0]), min(high, self._stops[joint][1])

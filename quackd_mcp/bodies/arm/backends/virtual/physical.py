@@ -42,6 +42,8 @@ class PhysicalBus(VirtualBus):
             servo[reg.VOLTS], servo[reg.GAIN] = round(motor.volts * 10), round(motor.gain)
         angles = [self._angle(joint, servo.position) for joint, servo in enumerate(self.servos)]
         self.physics = Physics(model, things, angles, motor)
+        # A calibration's range is where the jaw was seen to stop, and jaws differ. Short of it, opening would overload.
+        self.physics.move_stop(GRIPPER, self._angle(GRIPPER, calibration.ticks(GRIPPER, 100)))
         self.physics.hold(angles)
 
     def now(self) -> float:
