@@ -1,16 +1,18 @@
 """Paths, beats and sag on the identified servos, in simulated time, judged by the simulator's own state.
 
-Circle: `move_to` with 24 points, level, 4 cm in radius, in 4 s, at six places on each arm model. Its error is the tool's
-furthest distance from the true circle, and its least speed leaves out the first and last 0.4 s. Beats: shoulder_pan
-swings 30 degrees a second, as one saved motion of 60 steps; the `arm` topic has them as separate calls in real time.
+Circle: `move_to` with 24 points, level, 4 cm in radius, in 4 s, at six places on each arm model. Its error is the
+tool's furthest distance from the true circle, and its least speed leaves out the first and last 0.4 s. Beats:
+shoulder_pan swings 30 degrees a second, as one saved motion of 60 steps; the `arm` topic has them as separate calls in
+real time.
 
 Kill: at a random tick of a random three-point path at top speed, no more goals are sent. The figure is how far any
 joint comes to rest from where it then was.
 
 Sag: `lerobot:real` on the virtual bus with physics, on servos that the controller is not told of, taken as aligned
-with 0.3 degrees of error left in each zero. It is sent to random spots 16 to 42 cm out and 1 to 3 cm above the table, by way
-of high ones, with an empty hand or with 150 g of which it knows nothing. A press is any contact with the table. In the
-last trial the table is 15 mm higher than the alignment says, and a press there counts only if the move ends on the table.
+with 0.3 degrees of error left in each zero. It is sent to random spots 16 to 42 cm out and 1 to 3 cm above the table,
+by way of high ones, with an empty hand or with 150 g of which it knows nothing. A press is any contact with the table.
+In the last trial the table is 15 mm higher than the alignment says, and a press there counts only if the move ends on
+the table.
 """
 
 import math

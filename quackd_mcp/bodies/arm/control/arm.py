@@ -117,7 +117,7 @@ class Arm:
             poses = motions.filled(start, stage.targets)
             speed = self.speed * (stage.share if stage.duration_s is None else 1)
             early_s = _early_s(stage) if stage is stages[-1] else 0
-            sections.append(Section(poses, speed, (stage.duration_s or 0) - early_s))
+            sections.append(Section(poses, speed, (stage.duration_s or 0) - early_s, stage.cruise))
             start = poses[-1]
         return Trajectory(sections, blend_deg)
 
@@ -173,15 +173,14 @@ class Arm:
             if parking
             else (_loaded_joints(targets, now), self.model.tuning.arrival_tolerance)
         )
-        table: TableWatch | None = TableWatch(self.mapping, self.saved.profile.table_m or 0.0, held)
         by_arm, setting_down = motions.named(targets) - {GRIPPER}, now.holding and not held
-        # A pose that was taught on the arm may lie on the table.
-        if parking or setting_down or not by_arm or (table and table.clearance_m(trajectory.poses[-1]) < CLEAR_M):
-            table = None
+        table = self._table_watch(trajectory.poses[-1], held) if by_arm and not (parking or setting_down) else None
 
         def plan(drive: Drive) -> Steps:
             self._due_s = _due_s(drive.clock_s, asked_s, self._due_s) if timed and not stretched else None
-            return motions.follow(drive, trajectory, motions.named(targets), within, self._due_s, table)
+            return motions.follow(
+                drive, trajectory, motions.named(targets), within, self._due_s, table, stages[-1].hurried
+            )
 
         job = ControlJob(plan, loaded=loaded, parking=parking, stop=halts != self._halts)
         failure = await self._run(job, progress, rechecked=len(stages) > 1 or planned_s > STEP_S)
@@ -233,6 +232,12 @@ class Arm:
     async def close(self) -> None:
         with CancelScope(shield=True):
             await to_thread.run_sync(self._controller.close)
+
+    def _table_watch(self, end: Pose, held: Box | None) -> TableWatch | None:
+        table_m = self.saved.profile.table_m
+        table = TableWatch(self.mapping, table_m or 0.0, held, aligned=table_m is not None)
+        # A pose that was taught on the arm may lie on the table.
+        return table if table.clearance_m(end) > table.touching_m(end) + CLEAR_M else None
 
     async def _clear_trajectory(self, start: Pose, stages: Sequence[Stage], blend_deg: float) -> Trajectory:
         """The one with the widest blends that pass the path check. With none, the arm stops at each sharp corner."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from quackd_mcp.bodies.arm.control.drive import Drive, MotionAborted
 from quackd_mcp.bodies.arm.control.sag import BEARING
-from quackd_mcp.bodies.arm.control.table_watch import TableWatch
+from quackd_mcp.bodies.arm.control.table_watch import HELD_UP_M, TableWatch
 from quackd_mcp.bodies.arm.models.joints import GRIPPER
 
 Steps = Iterator[float]
@@ -19,17 +19,18 @@ _HELD_UP = (
 )
 
 
-def arrive(drive: Drive, within: float, due_s: float | None, table: TableWatch | None) -> Steps:
-    """`due_s` is when a motion that keeps time must have been read back. It is then corrected only for large errors."""
+def arrive(drive: Drive, within: float, due_s: float | None, table: TableWatch | None, hurried: bool) -> Steps:
+    """A `hurried` motion ends once its joints read near enough, still or not. So does one with `due_s`, when due."""
+    hurried = hurried or due_s is not None
     while due_s is not None and drive.clock_s + drive.dt_s / 2 < due_s:
         yield 1
-    yield from _settle(drive, hurried=due_s is not None)
+    yield from _settle(drive, hurried=hurried)
     # A thin thing stops a full shut nearer to its goal than any other joint is asked to arrive.
     kept_open = drive.setpoint[GRIPPER] <= drive.tuning.noise and not drive.grip.shut
     if GRIPPER in drive.moving and (kept_open or -drive.lag(GRIPPER) > drive.tuning.arrival_tolerance):
         drive.squeeze()
     if drive.moving - {GRIPPER}:
-        yield from _correct(drive, drive.tuning.friction if due_s is None else drive.tuning.backlash, table)
+        yield from _correct(drive, drive.tuning.backlash if hurried else drive.tuning.friction, table)
     if blocked := [joint for joint in sorted(drive.moving) if abs(drive.lag(joint)) > within]:
         raise drive.stall(blocked)
 
@@ -48,20 +49,20 @@ def _settle(drive: Drive, *, hurried: bool = False, least_s: float = 0) -> Steps
 def _correct(drive: Drive, tolerance: float, table: TableWatch | None) -> Steps:
     """Add each joint's error to its goal. Where that moves nothing it was an obstacle, and is taken back."""
 
-    def held_up() -> bool:
-        return table is not None and table.held_up(tuple(drive.setpoint), drive.telemetry.position)
+    def too_high_m() -> float:
+        return table.too_high_m(tuple(drive.setpoint), drive.telemetry.position) if table else 0
 
     trim, estimate = list(drive.trim), drive.sag.estimate
     before = {joint: abs(drive.lag(joint)) for joint in drive.watched - {GRIPPER}}
     for attempt in range(_MOST_CORRECTIONS):
         # Friction alone can keep the hand up, and pushing through it is what tells that from the table.
         short = [joint for joint in before if abs(drive.lag(joint)) > tolerance and not attempt]
-        if not (joints := {*short, *(BEARING if held_up() else ())}):
+        if not (joints := {*short, *(BEARING if abs(too_high_m()) > HELD_UP_M else ())}):
             break
         drive.correct(joints)
         yield from _settle(drive, least_s=RESPONSE_S)
     stuck = [joint for joint, was in before.items() if tolerance < abs(drive.lag(joint)) > was - drive.tuning.noise]
-    pressing = held_up()
+    pressing = too_high_m() > HELD_UP_M
     for joint in before if pressing else stuck:
         drive.trim[joint] = trim[joint]
     if (pressing or set(stuck) & set(BEARING)) and drive.sag.estimate != estimate:

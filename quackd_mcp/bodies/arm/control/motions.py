@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from math import inf
 
 from quackd_mcp.bodies.arm.control.arrival import SETTLE_S, Steps, arrive
 from quackd_mcp.bodies.arm.control.blending import part_way
 from quackd_mcp.bodies.arm.control.drive import STALL_S, Drive, MotionAborted
-from quackd_mcp.bodies.arm.control.table_watch import CLEAR_M, TOUCHING_M, TableWatch
+from quackd_mcp.bodies.arm.control.table_watch import CLEAR_M, TableWatch
 from quackd_mcp.bodies.arm.control.trajectory import Trajectory, furthest
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
 
@@ -19,6 +20,7 @@ TRAILING_S = 0.15
 # How much faster than planned a late motion may be played, and how quickly its rate may rise, each second.
 _MOST_RATE, _RATE_GAIN = 1.25, 4.0
 _AHEAD_S = 0.02
+_LOW_M = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Stage:
     """Stretched if it is too short for the top speed, so 0 means the top speed."""
     share: float = 0.5
     """Of the top speed, when there is no duration."""
+    cruise: float = inf
+    """A further limit on a joint's speed, in degrees a second, which leaves its acceleration as it is."""
+    hurried: bool = False
+    """Set on the last stage if another motion is likely next, and the arm need not be quite still or exact first."""
 
 
 def filled(start: Pose, targets: Sequence[JointTarget]) -> list[Pose]:
@@ -46,7 +52,13 @@ def named(targets: Sequence[JointTarget]) -> set[int]:
 
 
 def follow(
-    drive: Drive, trajectory: Trajectory, joints: set[int], within: float, due_s: float | None, table: TableWatch | None
+    drive: Drive,
+    trajectory: Trajectory,
+    joints: set[int],
+    within: float,
+    due_s: float | None,
+    table: TableWatch | None,
+    hurried: bool,
 ) -> Steps:
     """`due_s` is when, on the controller's clock, a motion that keeps time must have been read back."""
     yield from _creep_in(drive)
@@ -55,7 +67,7 @@ def follow(
         drive.grip.target = min(pose[GRIPPER] for pose in trajectory.poses[1:] or trajectory.poses)
     estimate, steps = (
         drive.sag.estimate,
-        chain(_play(drive, trajectory, due_s, table), arrive(drive, within, due_s, table)),
+        chain(_play(drive, trajectory, due_s, table), arrive(drive, within, due_s, table, hurried)),
     )
     try:
         yield from _clear_of(table, drive, steps) if table else steps
@@ -74,10 +86,11 @@ def _clear_of(table: TableWatch, drive: Drive, steps: Steps) -> Steps:
     been_clear = False
     for progress in steps:
         clearance_m = table.clearance_m(drive.telemetry.position)
-        if been_clear and clearance_m < TOUCHING_M:
-            raise MotionAborted("the arm sank onto the table, and has stopped; keep it higher, or nearer to its base")
+        touching_m = table.touching_m(drive.telemetry.position) if clearance_m < _LOW_M else 0
+        if been_clear and clearance_m < touching_m:
+            raise MotionAborted("the arm sank to the table, and has stopped; keep it higher, or nearer to its base")
         # While the setpoint is as low as that, the path itself runs along the table.
-        been_clear = been_clear or min(clearance_m, table.clearance_m(drive.start)) > 2 * CLEAR_M
+        been_clear = been_clear or min(clearance_m, table.clearance_m(drive.start)) > touching_m + 2 * CLEAR_M
         yield progress
 
 
@@ -110,7 +123,9 @@ def _play(drive: Drive, trajectory: Trajectory, due_s: float | None, table: Tabl
             rate += _RATE_GAIN * drive.dt_s
         rate, last_step = min(rate, wanted), step
         if table:
-            rate /= max(1, table.excess(pose, pose_at(time_s + rate * drive.dt_s), drive.dt_s))
+            rate /= max(
+                1, table.excess(pose, pose_at(time_s + rate * drive.dt_s), drive.telemetry.position, drive.dt_s)
+            )
         for _ in range(2):
             if (excess := drive.excess(pose_at(time_s + rate * drive.dt_s))) > 1:
                 rate /= excess

@@ -8,9 +8,11 @@ from quackd_mcp.bodies.arm.models.joints import ELBOW, HAND, Pose
 from quackd_mcp.common.geometry import Box
 
 # Nearer than the first figure counts as touching, and further than the second as clear.
-TOUCHING_M, CLEAR_M = 0.0003, 0.001
+_TOUCHING_M, CLEAR_M = 0.0003, 0.001
+# What an alignment leaves of the zero errors hides this much more for each metre beyond this reach.
+_ZERO_ERROR_PER_M, _ZERO_ERROR_FROM_M = 0.02, 0.2
 # An arm that is kept this far above its goal, and is this near the table, is taken to be resting on it.
-HELD_UP_M, NEAR_M = 0.0025, 0.04
+HELD_UP_M, _NEAR_M = 0.0025, 0.04
 # The arm comes down no faster than this speed, plus what would use up its clearance in this time.
 _LANDING_M_PER_S, _LANDING_S = 0.01, 0.2
 
@@ -21,6 +23,8 @@ class TableWatch:
     table_m: float
     held: Box | None = None
     """In the frame of the hand."""
+    aligned: bool = False
+    """Whether the table's height was measured, with a real arm whose zeros are never exact."""
 
     def clearance_m(self, pose: Pose) -> float:
         """From the table to the lowest point of the forearm, the hand and what it holds."""
@@ -34,12 +38,20 @@ class TableWatch:
                 lowest = min(lowest, origin[2] + a * x + b * y + c * z - reach)
         return lowest - self.table_m
 
-    def excess(self, setpoint: Pose, pose: Pose, dt_s: float) -> float:
+    def touching_m(self, pose: Pose) -> float:
+        """The clearance below which the arm may be on the table at about this pose."""
+        tool = self.mapping.model.tool_position([*map(math.radians, self.mapping.to_model(pose))])
+        return _TOUCHING_M + self.aligned * _ZERO_ERROR_PER_M * max(0, math.hypot(*tool[:2]) - _ZERO_ERROR_FROM_M)
+
+    def excess(self, setpoint: Pose, pose: Pose, position: Pose, dt_s: float) -> float:
         """How many times too fast a step from `setpoint` to `pose` comes down. A soft arm overshoots a quick stop."""
         clearance_m = self.clearance_m(setpoint)
-        allowed_m = (_LANDING_M_PER_S + max(clearance_m, 0) / _LANDING_S) * max(dt_s, 1e-6)
+        allowed_m = (_LANDING_M_PER_S + max(min(clearance_m, self.clearance_m(position)), 0) / _LANDING_S) * max(
+            dt_s, 1e-6
+        )
         return (clearance_m - self.clearance_m(pose)) / allowed_m
 
-    def held_up(self, setpoint: Pose, position: Pose) -> bool:
+    def too_high_m(self, setpoint: Pose, position: Pose) -> float:
+        """How far the arm is above where it was sent, if that is near the table."""
         meant_m = self.clearance_m(setpoint)
-        return meant_m < NEAR_M and self.clearance_m((*position[:-1], setpoint[-1])) - meant_m > HELD_UP_M
+        return self.clearance_m((*position[:-1], setpoint[-1])) - meant_m if meant_m < _NEAR_M else 0

@@ -25,6 +25,8 @@ class Section(NamedTuple):
     poses: Sequence[Pose]
     speed: float
     duration_s: float = 0
+    cruise: float = math.inf
+    """A cap on the speed that leaves the acceleration as it is."""
 
 
 class _Leg(NamedTuple):
@@ -65,6 +67,7 @@ class Trajectory:
         self.poses, ends = blended([section.poses for section in sections], blend_deg)
         self._end = sections[-1].poses[-1]
         self._spans = [range(*span) for span in pairwise([0, *ends])]
+        self._cruises = [section.cruise for section, span in zip(sections, self._spans, strict=True) for _ in span]
         self._lengths = [math.dist(*leg) for leg in pairwise(self.poses)]
         headings = [heading(*leg) for leg in pairwise(self.poses)]
         self._shares = [max(map(abs, each)) for each in headings]
@@ -113,8 +116,16 @@ class Trajectory:
     def _timed(self, speeds: Sequence[float]) -> list[_Leg]:
         """The quickest timing: each point's speed is cut to what its turn allows, then to what its neighbours do."""
         allowed = [speed for speed, span in zip(speeds, self._spans, strict=True) for _ in span]
-        lengths, tops = self._lengths, [speed / share for speed, share in zip(allowed, self._shares, strict=True)]
-        gains = [tops[0] / RISE_S] if len(tops) == 1 else [_SHARE * speed / RISE_S for speed in allowed]
+        lengths = self._lengths
+        tops = [
+            min(speed, cruise) / share
+            for speed, cruise, share in zip(allowed, self._cruises, self._shares, strict=True)
+        ]
+        gains = (
+            [allowed[0] / self._shares[0] / RISE_S]
+            if len(tops) == 1
+            else [_SHARE * speed / RISE_S for speed in allowed]
+        )
         at = [0.0] * (len(tops) + 1)
         for point, turn in enumerate(self._turns, 1):
             if turn <= _SHARP:

@@ -11,9 +11,9 @@ class Tuning:
     # For a joint that was found past its limits.
     creep_speed: float = 10.0
     # Goals keep within this of a turning joint, so that a killed server leaves under 5 degrees of motion.
-    max_lead: float = 4.6
+    max_lead: float = 4.5
     # The speed at which a 7.4 V servo trails by that much. It is used only to estimate how long a motion will take.
-    sustained_speed: float = 55.0
+    sustained_speed: float = 54.0
     # If a joint does not turn, its goal goes on at this speed until it is `max_lag` ahead.
     pushing_speed: float = 30.0
     max_lag: float = 8.0

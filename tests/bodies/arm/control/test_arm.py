@@ -97,7 +97,9 @@ async def test_too_short_a_move_is_stretched_to_the_top_speed(start, options, to
     moved = await rig.move(0.2, shoulder_pan=45)
     assert moved.ok and moved.stretched
     assert moved.planned_s == pytest.approx(45 / top + 0.2, abs=0.02)
-    assert top * 0.7 < rig.peak_speed(0) <= top + 1e-6
+    # The identified servo trails too far at the top speed, so its goals wait for it.
+    reached = min(top, SO101.tuning.sustained_speed) if isinstance(rig.arm.servos, SimServos) else top * 0.95
+    assert reached * 0.99 < rig.peak_speed(0) <= top + 1e-6
 
 
 async def test_a_path_passes_each_corner(start):

@@ -65,8 +65,7 @@ async def test_two_of_a_colour_must_be_told_apart_and_another_cameras_calibratio
 
 def jam_the_jaw(arm, at):
     """As a cable would, which neither the camera nor the simulator's scene knows of."""
-    servos = arm.body.arm.servos
-    servos._angles, angles = lambda pose: angles((*pose[:5], max(pose[5], at))), servos._angles
+    arm.body.arm.servos.physics.confine(5, math.radians(-10 + 1.1 * at), math.inf)
 
 
 @on_asyncio

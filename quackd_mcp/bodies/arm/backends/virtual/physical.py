@@ -39,7 +39,10 @@ class PhysicalBus(VirtualBus):
         self._zeros = [math.radians(degrees) for degrees in (*zero_errors_deg, model.jaw_shut_deg)]
         super().__init__(path, calibration, pose or model.folded)
         for servo in self.servos:
-            servo[reg.VOLTS], servo[reg.GAIN] = round(motor.volts * 10), round(motor.gain)
+            servo[reg.VOLTS] = round(motor.volts * 10)
+        # The gripper keeps LeRobot's gain, which goes with its overload setting.
+        for servo in self.servos[:GRIPPER]:
+            servo[reg.GAIN] = round(motor.gain)
         angles = [self._angle(joint, servo.position) for joint, servo in enumerate(self.servos)]
         self.physics = Physics(model, things, angles, motor)
         # A calibration's range is where the jaw was seen to stop, and jaws differ. Short of it, opening would overload.
