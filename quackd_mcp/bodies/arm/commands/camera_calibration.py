@@ -1,7 +1,7 @@
 """The robot's half of `quackd arm calibrate-camera`: carrying a cube to a spot, and taking its picture."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from anyio import to_thread
@@ -19,6 +19,8 @@ from quackd_mcp.bodies.seam import Command, Outcome, Refused
 
 # How far the arm turns away from a spot.
 _ASIDE_DEG = 60
+# For a photo it also draws in, with the hand still well above the cube: its lift, elbow, wrist and roll.
+_DRAWN_IN_DEG = (-70, 40, 85, 45)
 
 
 class _OperatorCall:
@@ -35,7 +37,7 @@ class _OperatorCall:
 
 class CameraCalibrationCommands:
     def __init__(self, arm: Arm, scene: PlanningScene, locator: ObjectLocator, camera: Camera) -> None:
-        self._arm, self._scene, self._camera = arm, scene, camera
+        self._arm, self._scene, self._locator, self._camera = arm, scene, locator, camera
         # An earlier calibration may be wrong by now, so the camera must not steer the arm.
         self._pick_place = PickAndPlace(arm, scene, ObjectLocator() if isinstance(locator, CameraLocator) else locator)
         self.commands = {
@@ -46,15 +48,18 @@ class CameraCalibrationCommands:
 
     async def _lift(self, given: Mapping[str, Any]) -> Outcome:
         """The cube faces the arm, and a pick keeps as near to the wrist's `roll` as it can."""
-        x, y, bearing = given["x"], given["y"], math.degrees(self._arm.model.bearing_of((given["x"], given["y"], 0)))
-        if failure := await self._hover(-bearing, given["roll"]):
+        if isinstance(self._locator, CameraLocator):
+            # Every motion steers round what was last seen, and that includes the cube.
+            self._locator.forget()
+        (x, y), bearing = given["spot"], self._bearing_deg(given["spot"])
+        if failure := await self._move(-bearing, *self._arm.model.home_deg[LIFT:ROLL], given["roll"]):
             return Outcome(False, failure)
         pick = Pick(x=x, y=y, yaw=bearing, size=given["size"])
         return await self._pick_place.pick(pick, await self._pick_place.plan_pick(pick), _OperatorCall())
 
     async def _put(self, given: Mapping[str, Any]) -> Outcome:
         """An `optional` spot is skipped if it cannot be reached, as when a keep-out box covers it."""
-        place = Place(x=given["x"], y=given["y"])
+        place = Place(x=given["spot"][0], y=given["spot"][1])
         try:
             plan = await self._pick_place.plan_place(place)
         except Refused as why:
@@ -62,8 +67,8 @@ class CameraCalibrationCommands:
         placed = await self._pick_place.place(place, plan, _OperatorCall())
         if not placed.ok:
             return placed
-        pan = -math.degrees(self._arm.model.bearing_of((given["x"], given["y"], 0)))
-        failure = await self._hover(pan - math.copysign(_ASIDE_DEG, pan), given["roll"])
+        pan = -self._bearing_deg(given["spot"])
+        failure = await self._move(pan - math.copysign(_ASIDE_DEG, pan), *_DRAWN_IN_DEG)
         failure = failure or (await self._arm.dwell(LAG_S)).failure
         return Outcome(False, failure) if failure else placed
 
@@ -81,6 +86,9 @@ class CameraCalibrationCommands:
         }
         return Outcome(True, f"a frame of {image.width} by {image.height}", data)
 
-    async def _hover(self, pan: float, roll: float) -> str | None:
-        pose = self._arm.mapping.from_model((pan, *self._arm.model.home_deg[LIFT:ROLL], roll))
+    def _bearing_deg(self, spot: Sequence[float]) -> float:
+        return math.degrees(self._arm.model.bearing_of((spot[0], spot[1], 0)))
+
+    async def _move(self, *degrees: float) -> str | None:
+        pose = self._arm.mapping.from_model(degrees)
         return (await self._arm.follow(await self._scene.plan_route(self._arm, pose))).failure

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import Annotated
 
 from cyclopts import Parameter, validators
@@ -94,23 +95,27 @@ def calibrate(
 
 
 def carried(run: OperatorSession, cube_m: float = CUBE_M) -> Iterator[Spot]:
-    """Gripping centres the cube between the jaws only, so the first grip is across the later ones."""
-    spots = _in_metres(arm_model((run.must("camera-frame").data or {})["model"]).calibration_spots_cm)
-    spots += _in_metres(_WIDE_SPOTS_CM)
-    at = {"x": spots[0][0], "y": spots[0][1], "size": cube_m}
-    run.must("camera-lift", {**at, "roll": 90})
-    run.must("camera-put", {**at, "roll": 0})
-    for x, y in spots:
-        if at:
-            run.must("camera-lift", {**at, "roll": 0})
-        at = {"x": x, "y": y, "size": cube_m, "roll": 0}
-        if (put := run.must("camera-put", {**at, "optional": True})).data and put.data.get("skipped"):
-            say(f"{told((x, y))}: skipped; {put.summary}")
-            at = {}
+    """A grip centres the cube between the jaws only, so each is across the last. Else its errors would add up."""
+    model = arm_model((run.must("camera-frame").data or {})["model"])
+    spots, rolls = _in_metres([*model.calibration_spots_cm, *_WIDE_SPOTS_CM]), cycle((90, 0))
+
+    def lift(spot: Spot) -> None:
+        run.must("camera-lift", {"spot": spot, "size": cube_m, "roll": next(rolls)})
+
+    lift(spots[0])
+    run.must("camera-put", {"spot": spots[0]})
+    lies: Spot | None = spots[0]
+    for spot in spots:
+        if lies:
+            lift(lies)
+        put = run.must("camera-put", {"spot": spot, "optional": True})
+        lies = None if (put.data or {}).get("skipped") else spot
+        if lies:
+            yield spot
         else:
-            yield x, y
-    if not at:
-        run.must("camera-put", {"x": spots[0][0], "y": spots[0][1], "roll": 0})
+            say(f"{told(spot)}: skipped; {put.summary}")
+    if not lies:
+        run.must("camera-put", {"spot": spots[0]})
 
 
 def _in_metres(spots_cm: Sequence[tuple[int, int]]) -> list[Spot]:
