@@ -12,10 +12,11 @@ from quackd_mcp.bodies.arm.models.joints import LIFT, ROLL
 from quackd_mcp.bodies.arm.perception.clear_view import LAG_S
 from quackd_mcp.bodies.arm.perception.locator import CameraLocator
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import ObjectLocator
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target
 from quackd_mcp.bodies.arm.verbs.pick_place import Pick, PickAndPlace, Place
 from quackd_mcp.bodies.camera import Camera
 from quackd_mcp.bodies.seam import Command, Outcome, Refused
+from quackd_mcp.common.geometry import Box, upright
 
 # How far the arm turns away from a spot.
 _ASIDE_DEG = 60
@@ -35,11 +36,20 @@ class _OperatorCall:
         raise Refused(f"{verb} cannot run here")
 
 
+class _ExpectedCube(ObjectLocator):
+    """Knows only where the cube should be. An earlier calibration may be wrong by now, so the camera is not asked."""
+
+    cube: Target | None = None
+
+    async def survey(self) -> Sequence[Target]:
+        return [self.cube] if self.cube else []
+
+
 class CameraCalibrationCommands:
     def __init__(self, arm: Arm, scene: PlanningScene, locator: ObjectLocator, camera: Camera) -> None:
         self._arm, self._scene, self._locator, self._camera = arm, scene, locator, camera
-        # An earlier calibration may be wrong by now, so the camera must not steer the arm.
-        self._pick_place = PickAndPlace(arm, scene, ObjectLocator() if isinstance(locator, CameraLocator) else locator)
+        self._expected = _ExpectedCube()
+        self._pick_place = PickAndPlace(arm, scene, self._expected if isinstance(locator, CameraLocator) else locator)
         self.commands = {
             "camera-lift": Command(self._lift, moves=True),
             "camera-put": Command(self._put, moves=True),
@@ -54,8 +64,14 @@ class CameraCalibrationCommands:
         (x, y), bearing = given["spot"], self._bearing_deg(given["spot"])
         if failure := await self._move(-bearing, *self._arm.model.home_deg[LIFT:ROLL], given["roll"]):
             return Outcome(False, failure)
-        pick = Pick(x=x, y=y, yaw=bearing, size=given["size"])
-        return await self._pick_place.pick(pick, await self._pick_place.plan_pick(pick), _OperatorCall())
+        pick, half = Pick(x=x, y=y, yaw=bearing, size=given["size"]), given["size"] / 2
+        box = Box(upright((x, y, self._scene.table()[0] + half), math.radians(bearing)), (half, half, half))
+        self._expected.cube = Target("the cube", box, "the spot", error_m=given["error_m"])
+        try:
+            plan = await self._pick_place.plan_pick(pick)
+        finally:
+            self._expected.cube = None
+        return await self._pick_place.pick(pick, plan, _OperatorCall())
 
     async def _put(self, given: Mapping[str, Any]) -> Outcome:
         """An `optional` spot is skipped if it cannot be reached, as when a keep-out box covers it."""

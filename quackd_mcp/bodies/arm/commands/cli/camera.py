@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import cycle
+from itertools import chain, cycle, repeat
 from typing import Annotated
 
 from cyclopts import Parameter, validators
@@ -23,6 +23,8 @@ from quackd_mcp.common.geometry import in_metres
 Spot = tuple[float, float]
 
 CUBE_M, _SMALLEST_M = 0.03, 0.02
+# How far from its spot the cube may be, until a grip has centred it each way and afterwards.
+_BY_HAND_M, _BY_ARM_M = 0.008, 0.002
 # A lens shows only over a wide area. These follow the arm's own spots: as far out as it can set a cube down squarely,
 # or with a ruler, to the edge of its reach.
 _WIDE_SPOTS_CM = ((11, -24), (26, -17), (32, 0), (26, 17), (11, 24))
@@ -98,9 +100,10 @@ def carried(run: OperatorSession, cube_m: float = CUBE_M) -> Iterator[Spot]:
     """A grip centres the cube between the jaws only, so each is across the last. Else its errors would add up."""
     model = arm_model((run.must("camera-frame").data or {})["model"])
     spots, rolls = _in_metres([*model.calibration_spots_cm, *_WIDE_SPOTS_CM]), cycle((90, 0))
+    errors_m = chain([_BY_HAND_M] * 2, repeat(_BY_ARM_M))
 
     def lift(spot: Spot) -> None:
-        run.must("camera-lift", {"spot": spot, "size": cube_m, "roll": next(rolls)})
+        run.must("camera-lift", {"spot": spot, "size": cube_m, "roll": next(rolls), "error_m": next(errors_m)})
 
     lift(spots[0])
     run.must("camera-put", {"spot": spots[0]})
