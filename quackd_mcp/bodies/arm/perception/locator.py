@@ -37,7 +37,7 @@ class CameraUnavailable(list[Target]):
     """What was last seen, since the camera cannot be used. Work at a position goes on, as it does with no camera."""
 
     def __init__(self, why: Refused, things: Sequence[Target] = ()) -> None:
-        super().__init__(replace(thing, unclear=True) for thing in things if not thing.flat)
+        super().__init__(replace(thing, unclear=not thing.flat) for thing in things)
         self.why = why
 
 
@@ -72,10 +72,11 @@ class CameraLocator(NamingLocator):
         self._last = self._last and replace(self._last, tracks=self._last.tracks.forgetting_places())
 
     async def survey(self) -> Sequence[Target]:
+        spots = await self.stored_spots()
         try:
-            return (await self.look()).things
+            return [*(await self.look()).things, *spots]
         except Refused as why:
-            return CameraUnavailable(why, self.last_seen())
+            return CameraUnavailable(why, [*(it for it in self.last_seen() if not it.flat), *spots])
 
     async def look(self) -> Look:
         if await self._moving():
@@ -96,9 +97,12 @@ class CameraLocator(NamingLocator):
             raise Refused("nothing has been looked at yet")
         return self._preview.sighting.look(self.named)
 
-    def choose_thing(self, name: str, seen: Sequence[Target]) -> Target:
-        if isinstance(seen, CameraUnavailable):
+    def choose(self, name: str, seen: Sequence[Target]) -> Target:
+        if isinstance(seen, CameraUnavailable) and not self.spot_called(name):
             raise seen.why
+        return super().choose(name, seen)
+
+    def choose_thing(self, name: str, seen: Sequence[Target]) -> Target:
         things, said = [thing for thing in seen if isinstance(thing, Thing)], f"'{clip(name, 60)}'"
         fitting = called(name, things)
         if not fitting and self._out_of_sight(name):

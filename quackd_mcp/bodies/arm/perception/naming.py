@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
+from anyio import to_thread
 from pydantic import BaseModel, ConfigDict, Field
 
 from quackd_mcp.bodies.arm.control.operator_data import OperatorFiles
-from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, Unclear, words_of
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, words_of
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.geometry import Box, Vector, upright
@@ -56,19 +57,18 @@ class NamingLocator(ObjectLocator):
         words = dict.fromkeys((*thing.words, *words_of(thing.name), "thing", str(thing.number)))
         return replace(thing, name=self._names.get(thing.number, thing.name), words=tuple(words), hollow=hollow)
 
+    async def survey(self) -> Sequence[Target]:
+        return [*self.known(), *await self.stored_spots()]
+
+    async def stored_spots(self) -> list[Target]:
+        return (await to_thread.run_sync(self.readable_spots, abandon_on_cancel=True))[0]
+
     def choose(self, name: str, seen: Sequence[Target]) -> Target:
-        if any(words_of(thing.name) == words_of(name) for thing in seen):
-            return super().choose(name, seen)
-        spots, damage = self.readable_spots()
-        if spot := next((spot for spot in spots if _plain(spot.name) == _plain(name)), None):
-            return spot
-        try:
-            return self.choose_thing(name, seen)
-        except Refused as why:
-            others = f"the named spots are {', '.join(spot.name for spot in spots[:10])}" if spots else damage
-            if isinstance(why, Unclear) or not others:
-                raise
-            raise Refused(f"{why}; {others}") from None
+        own = any(words_of(thing.name) == words_of(name) for thing in seen)
+        return (None if own else self.spot_called(name)) or self.choose_thing(name, seen)
+
+    def spot_called(self, name: str) -> Target | None:
+        return next((spot for spot in self.readable_spots()[0] if _plain(spot.name) == _plain(name)), None)
 
     def choose_thing(self, name: str, seen: Sequence[Target]) -> Target:
         return super().choose(name, seen)
@@ -104,7 +104,7 @@ class NamingLocator(ObjectLocator):
             gone = _plain(name), _plain(replacing)
             saved.spots = {old: at for old, at in saved.spots.items() if _plain(old) not in gone}
             if name and len(saved.spots) >= MOST_SPOTS:
-                raise Refused(f'{MOST_SPOTS} spots have names, which is the most; forget one with name=""')
+                raise Refused(f"{MOST_SPOTS} spots have names, which is the most; forget one with forget=true")
             if name:
                 saved.spots[name] = point
         self._names = {number: old for number, old in self._names.items() if _plain(old) != _plain(name)}

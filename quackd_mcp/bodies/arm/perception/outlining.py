@@ -1,6 +1,7 @@
 """Things that are pointed out to the camera, by an ArUco marker or by a rectangle around them. It needs OpenCV."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -48,7 +49,12 @@ def outlined(table: Tabletop, rectangle: Rectangle) -> Detection:
     margin = MARGIN + (right - left + bottom - top) // 10
     for window, box in components(inside & ~table.behind_arm, 4 * LEAST_PIXELS, margin)[:1]:
         hidden, size = table.behind_arm[window], box.shape[::-1]
-        plain = table.background.table[window] & (np.abs(table.background.contrast[window]).sum(axis=-1) < 0.05)
+        limits = np.maximum(2.5 * table.background.spread, 0.03)
+        plain = table.background.table[window] & (np.abs(table.background.contrast[window]) < limits).all(axis=-1)
+        # A face that runs well out of the rectangle is a shadow.
+        faces = table.regions.faces[window]
+        for number in np.unique(faces[box])[1:]:
+            plain |= (faces == number) & (box[faces == number].mean() < 0.8)
         labels: Array = np.where(box, np.where(plain, cv2.GC_PR_BGD, cv2.GC_PR_FGD), cv2.GC_BGD).astype(np.uint8)
         scale = min(1, math.sqrt(_MOST_PIXELS / box.size))
         small = cv2.resize(view.rgb[window], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
@@ -63,5 +69,8 @@ def outlined(table: Tabletop, rectangle: Rectangle) -> Detection:
             mask[part] = own
             # Where it runs up to the rectangle's side, it may go on beyond.
             if detection := table.judged(Patch(window, mask, hidden | (~box & grown(mask, 1)))):
-                return detection
+                detection = table.completed(detection, detection.patch) or detection
+                _, _, width, height = cv2.boundingRect(detection.patch.hull)
+                fills = width > 0.7 * (right - left) - 8 and height > 0.7 * (bottom - top) - 8
+                return detection if fills else replace(detection, doubt="only a part of the box stands out")
     raise Refused("nothing in that box stands out from what is around it")

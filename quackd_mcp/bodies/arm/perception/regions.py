@@ -23,7 +23,7 @@ _SURE_WARMTH, _SURE_GREEN, _SURE_BRIGHTENING = 0.07, 0.05, 0.15
 _LEAST_DIFFERENCE = 0.035
 # An edge rises by at least this share of its contrast in one pixel. A penumbra or a glare rises more slowly.
 _SHARP = 0.13
-_PATTERN_SLOPE = 0.03
+_PATTERN_SLOPE, _NEARLY, _TEXTURE_EDGES = 0.03, 0.72, 0.12
 _TABLE, _CERTAIN = 1, 2
 
 
@@ -54,6 +54,10 @@ def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
     differs = (np.abs(brightness) > max(_LEAST_DIFFERENCE, 3 * noise)) | (tint > cv2.max(least_tint, _LEAST_DIFFERENCE))
     # Blur spreads a strong colour outwards, but its true edge is where it has fallen to half.
     square = np.ones((5, 5), np.uint8)
+    # A surface that is just at the limit must not fall into specks.
+    around = cv2.blur(evidence, (5, 5))
+    nearly = _joined_to(shrunk(around > _NEARLY, 2), evidence > 1)
+    evidence[grown(nearly, 1) & (evidence <= 1)] = 1.01
     certain = (evidence > 1) & (evidence > 0.55 * cv2.dilate(evidence, square))
     # A strongly coloured thing casts its colour onto the table beside it.
     nearby = cv2.dilate(evidence, np.ones((25, 25), np.uint8))
@@ -65,14 +69,16 @@ def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
     # Where two colours of a pattern meet, their blend can be the table's.
     busy = slope > _PATTERN_SLOPE * gain
     certain |= shrunk(grown(certain, 3), 3) & (busy | (evidence > 1)) & seen
-    doubtful = differs & seen & ~grown(certain | (evidence > 1), 1)
-    cores = _larger_than(shrunk(doubtful & ~edges, 1), LEAST_PIXELS / 2)
-    # A face with a fine texture is all edges.
+    certain = _larger_than(certain, LEAST_PIXELS / 2)
+    doubtful = differs & seen & ~grown(certain, 2)
+    # A face with a fine texture is full of edges, none of which ends it.
+    textured = shrunk(cv2.blur(edges.astype(np.float32), (11, 11)) > _TEXTURE_EDGES, 7)
+    cores = _larger_than(shrunk(doubtful & (textured | ~edges), 1), LEAST_PIXELS / 2)
     cores |= shrunk(doubtful & ~grown(cores, 2), 2)
 
     markers = np.where(grown(differs | certain, 1) & seen, np.int32(0), np.int32(_TABLE))
     markers[~differs & shrunk(~edges, 1)] = _TABLE
-    markers[~grown((evidence > 1) | certain | grown(cores, 1), 1)] = _TABLE
+    markers[~grown((evidence > 1) | certain | grown(cores | shrunk(doubtful, 3), 1), 1)] = _TABLE
     markers[certain] = _CERTAIN
     faces = components(cores, LEAST_PIXELS / 2, margin=10)
     for number, (window, own) in enumerate(faces, _CERTAIN + 1):
@@ -94,6 +100,12 @@ def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
         if own.sum() >= LEAST_PIXELS and _sharp(own, bare[window], sharpness[window]):
             kept[window][own] = number
     return Regions(certain, kept)
+
+
+def _joined_to(mask: Mask, seeds: Mask) -> Mask:
+    """The connected parts of `mask` of which a fair share is seeds."""
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
+    return np.asarray((np.bincount(labels[seeds & mask], minlength=count) > 0.05 * stats[:, cv2.CC_STAT_AREA])[labels])
 
 
 def _larger_than(mask: Mask, least: float) -> Mask:

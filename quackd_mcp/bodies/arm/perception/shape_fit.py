@@ -69,6 +69,14 @@ class Patch:
     def area(self) -> int:
         return int(np.count_nonzero(self.mask))
 
+    def shared(self, other: "Patch") -> int:
+        """How many pixels both have."""
+        low = np.maximum(self.corner, other.corner)[::-1]
+        starts = [low - patch.corner[::-1] for patch in (self, other)]
+        mine, theirs = (patch.mask[top:, left:] for patch, (top, left) in zip((self, other), starts, strict=True))
+        rows, columns = np.minimum(mine.shape, theirs.shape)
+        return int(np.count_nonzero(mine[:rows, :columns] & theirs[:rows, :columns]))
+
     @cached_property
     def hull(self) -> Array:
         return cv2.convexHull(np.concatenate(contours(self.mask))).reshape(-1, 2)
@@ -206,9 +214,12 @@ class _Solids:
         a, b, h = self.values[:, 2:5].T
         possible = (self.halves[:, :2].min(axis=1) > 0.001) & (h > -FLAT_M)
         possible &= (self.forms != Form.TAPERED) | ((a > 0.022) & (0.55 * a < b) & (b < 0.9 * a) & (h > a))
-        # Few things lie on their rim, or stand on an edge.
+        # Few things lie on their rim, and a box mostly lies on its largest side.
         narrow, height = 2 * self.halves[:, :2].min(axis=1), 2 * self.halves[:, 2]
-        stubby, tall = np.clip(5 * (1.9 - a / np.maximum(b, 1e-6)), 0, 4), np.clip(height / narrow - 2, 0, 4)
+        stubby, tall = (
+            np.clip(5 * (1.9 - a / np.maximum(b, 1e-6)), 0, 4),
+            np.interp(height / narrow, (1.1, 1.5, 6), (0, 1.6, 4)),
+        )
         lopsided = np.where(self.forms == Form.LYING_CYLINDER, stubby, tall * (self.forms == Form.BOX))
         # Few are thin without being flat, and few flat ones are narrow.
         lopsided += np.where(height < FLAT_M, 1.0 + 2 * (narrow < LEAST_MARK_M), 2.0 * (height < THIN_M))
@@ -279,6 +290,13 @@ def _inner_edges(solids: _Solids, origin: Points, eye: Points) -> tuple[Points, 
     return points.reshape(len(a), 2, -1, 3), shares
 
 
+def roughness(view: View, patch: Patch) -> float:
+    """The usual contrast between neighbouring pixels inside it, which is high on a pattern."""
+    levels, inner = cv2.log(view.smooth[patch.window] + np.float32(_NOISY_LEVEL)), shrunk(patch.mask, 2)
+    steps = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[inner]
+    return float(np.median(steps)) if len(steps) else 0.0
+
+
 def _edge_evidence(view: View, patch: Patch, solids: _Solids, origin: Points) -> Points:
     points, shares = _inner_edges(solids, origin, np.array(view.camera.eye))
     pixels = view.pixels(points) - patch.corner
@@ -297,9 +315,7 @@ def _edge_evidence(view: View, patch: Patch, solids: _Solids, origin: Points) ->
     inside = sampled(shrunk(patch.mask, 2).astype(np.float32), 0).mean(axis=(2, 3)) > 0.6
     evidence = np.sum(shares * np.where(inside, contrast / (contrast + _FAINT), _UNTOLD), axis=1)
     # The lack of an edge speaks for a flat thing, but only on a surface that would show one.
-    inner = shrunk(patch.mask, 3)
-    steps = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[inner]
-    telling = inner.any() and np.median(steps) < _FAINT and view.smooth[patch.window][inner].mean() > _NOISY_LEVEL
+    telling = roughness(view, patch) < 2 * _FAINT and view.smooth[patch.window][patch.mask].mean() > _NOISY_LEVEL
     evidence[2 * solids.halves[:, 2] < FLAT_M] = 0.45 if telling else 0
     return np.where(solids.forms == Form.SPHERE, _UNTOLD, evidence)
 

@@ -34,7 +34,7 @@ def at_notches(patch: Patch) -> list[Patch]:
     return [replace(patch, mask=side) for side in sides] if len(sides) == 2 else []
 
 
-def by_colour(patch: Patch, rgb: Array, table: Array, coloured_only: bool) -> list[Patch]:
+def by_colour(patch: Patch, rgb: Array, table: Array, some_coloured: bool) -> list[Patch]:
     """A part for each stretch of one colour. Grey and white go together, since a white thing's sides are grey."""
     classes, hues = np.minimum(colours.classes(rgb, table), len(HUES) + 1), colours.balanced(rgb, table)[..., 0]
     least = max(LEAST_PIXELS, _LEAST_SHARE * patch.area)
@@ -45,7 +45,7 @@ def by_colour(patch: Patch, rgb: Array, table: Array, coloured_only: bool) -> li
         if abs(np.angle(means[one] / means[other], deg=True)) < _SAME_HUE_DEG:
             classes[classes == other] = one
     common = np.flatnonzero(np.bincount(classes[patch.mask]) >= least)
-    if len(common) < 2 or (coloured_only and common.max() >= len(HUES)):
+    if len(common) < 2 or (some_coloured and common.min() >= len(HUES)):
         return []
     # Shrinking wipes out the fringe where two colours meet.
     cores = [core for index in common for core in whole_parts(shrunk(patch.mask & (classes == index), 1), least / 2)]

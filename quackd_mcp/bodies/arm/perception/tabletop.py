@@ -5,14 +5,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from quackd_mcp.bodies.arm.perception import background, colours, splitting
+from quackd_mcp.bodies.arm.perception.faint_sides import with_sides
 from quackd_mcp.bodies.arm.perception.labels import COLOURS
 from quackd_mcp.bodies.arm.perception.regions import LEAST_PIXELS, Regions, find_regions
-from quackd_mcp.bodies.arm.perception.shape_fit import FLAT_M, LEAST_MARK_M, THIN_M, Fit, Form, Patch, fit_solid
+from quackd_mcp.bodies.arm.perception.shape_fit import (
+    FLAT_M,
+    LEAST_MARK_M,
+    THIN_M,
+    Fit,
+    Form,
+    Patch,
+    fit_solid,
+    roughness,
+)
 from quackd_mcp.bodies.arm.perception.view import (
     Array,
     Mask,
@@ -30,7 +41,7 @@ from quackd_mcp.common.geometry import Box, upright
 _REACH_M, _WIDEST_M, _SMALLEST_M = 0.5, 0.35, 0.008
 # The most work that one frame is given: patches, and the neighbours of one that may be its faces.
 _MOST_PATCHES, _MOST_FACES, _MOST_UNIONS = 40, 5, 4
-_MOST_MISS, _MOST_DOUBT_M, _LEAST_CONVEXITY = 2.6, 0.008, 0.94
+_MOST_MISS, _MOST_DOUBT_M, _MOST_CONCAVITY, _PATTERNED = 2.6, 0.01, 0.06, 0.12
 # What a face must gain in a fit's score to be counted with a thing: one of the table's colour, and any other.
 _SHADOW_HANDICAP, _FACE_HANDICAP = 2.5, -1.0
 _LEAST_MUG_M, _LEAST_UNCLEAR_HEIGHT_M = 0.045, 0.015
@@ -61,6 +72,14 @@ class Detection:
         return Box(upright((x, y, box.bottom + half_height), box.frame.yaw), (a, b, half_height))
 
 
+class Known(NamedTuple):
+    pixels: Mask
+    hiding: Mask
+    """Those of the pixels that another thing could be behind."""
+    things: Sequence[Target] = ()
+    """Other things may stand on these."""
+
+
 class Tabletop:
     """One frame's table. `arm` is the arm and what it holds, which may be any colour and are never listed."""
 
@@ -83,18 +102,19 @@ class Tabletop:
         """Its mean colour against the table's, which changes little with the light."""
         return np.asarray(self.background.contrast[patch.window][patch.mask].mean(axis=0))
 
-    def detections(
-        self, within: Mask | None = None, explained: Mask | None = None, supports: Sequence[Target] = ()
-    ) -> list[Detection]:
-        """Those that touch `within`, leaving out the pixels of known things, on which others may stand."""
+    def detections(self, within: Mask | None = None, known: Known | None = None) -> list[Detection]:
+        """Those that touch `within`, leaving out what is known already."""
         certain, faces, hidden = self.regions.certain, self.regions.faces, self.behind_arm | self.beyond
-        if explained is not None:
-            certain, faces, hidden = certain & ~explained, faces * ~explained, hidden | explained
+        if known:
+            certain, faces, hidden = certain & ~known.pixels, faces * ~known.pixels, hidden | known.hiding
+        supports = known.things if known else ()
         found: list[Detection] = []
         for window, own in components(certain | (faces > 0), LEAST_PIXELS, MARGIN)[:_MOST_PATCHES]:
             if within is None or within[window][own].any():
                 regions = Regions(certain[window] & own, faces[window] * own)
                 found += self._things_in(Patch(window, own, hidden[window]), regions, supports)
+        # The shadow or a side of a thing that was completed can be a patch of its own.
+        found = [it for it in found if not (it.doubt and any(_encloses(other.patch, it.patch) for other in found))]
         return [detection for detection in found if self._on_the_table(detection)]
 
     def judged(self, patch: Patch, base_m: float | None = None) -> Detection | None:
@@ -104,13 +124,37 @@ class Tabletop:
             return None
         cut = fit.hidden > 0
         doubt = None
-        if fit.miss > _MOST_MISS or patch.convexity < _LEAST_CONVEXITY or 2 * fit.box.half[0] > _WIDEST_M:
+        # Parts of a pattern can match the table, which frays its outline.
+        fraying = 1 + (patterned := roughness(self.view, patch) > _PATTERNED)
+        most_doubt_m = max(_MOST_DOUBT_M, min(0.3 * fit.box.half[1], 1.5 * _MOST_DOUBT_M))
+        if (
+            fit.miss > _MOST_MISS + 0.5 * patterned
+            or 1 - patch.convexity > _MOST_CONCAVITY * fraying
+            or 2 * fit.box.half[0] > _WIDEST_M
+        ):
             doubt = SHAPELESS
-        elif fit.doubt_m > _MOST_DOUBT_M or (2 * fit.box.half[2] < THIN_M and 2 * fit.box.half[1] < LEAST_MARK_M):
+        elif fit.doubt_m > most_doubt_m or (
+            2 * fit.box.half[2] < THIN_M and (patterned or 2 * fit.box.half[1] < LEAST_MARK_M)
+        ):
             doubt = HIDDEN if cut else DOUBTFUL
         elif cut and fit.hidden > (0.1 if self.at_edge(patch) else 0.6 if fit.flat else 0.3 if _is_long(fit) else 0.42):
             doubt = HIDDEN
         return Detection(patch, fit, doubt)
+
+    def completed(self, detection: Detection, top: Patch) -> Detection | None:
+        """The thing with the sides that it shows too faintly to have been found, if it is pale like the table."""
+        brightness, *tint = self.contrast(top)
+        if brightness < 0.04 or math.hypot(*tint) > 0.07 or not self._large(top):
+            return None
+        mask = with_sides(self.view, self.background, top)
+        if mask is None or mask.sum() < 1.1 * detection.patch.area:
+            return None
+        frame = Patch((slice(0, None), slice(0, None)), mask, self.behind_arm | self.beyond)
+        whole = self.judged(_cropped(frame, mask))
+        return whole if whole and (detection.doubt or not whole.doubt) else None
+
+    def _large(self, patch: Patch) -> bool:
+        return patch.area * self.view.pixel_m(patch.hull.mean(axis=0) + patch.corner) ** 2 > _SMALLEST_M**2
 
     def _things_in(self, blob: Patch, regions: Regions, supports: Sequence[Target]) -> Iterator[Detection]:
         """Each certain part takes the neighbouring faces that complete its shape. The rest are shadows."""
@@ -128,7 +172,12 @@ class Tabletop:
             if seed >= len(parts) and self._like_a_shadow(replace(blob, mask=left[seed])) and len(pieces) < 3:
                 continue
             best, used = self._best_union(blob, pieces, len(parts))
-            if seed < len(parts):
+            if best and (whole := self.completed(best, replace(blob, mask=left[seed]))):
+                things, used = (
+                    [whole],
+                    [n for n in left if n in used or _encloses(whole.patch, replace(blob, mask=left[n]))],
+                )
+            elif seed < len(parts):
                 things = self._separated(best, supports) if best else []
             elif best and not best.doubt and not best.fit.flat and self._substantial(best.patch):
                 if _cast_by(found, replace(blob, mask=np.any([left[index] for index in used], axis=0))):
@@ -140,7 +189,7 @@ class Tabletop:
             for index in used:
                 del left[index]
         # What is left, apart from shadows, is something that is too faint to measure.
-        rest = [mask for mask in left.values() if alone or not self._like_a_shadow(replace(blob, mask=mask))]
+        rest = [mask for mask in left.values() if alone or not self._shadow(replace(blob, mask=mask))]
         for mask in whole_parts(np.any([np.zeros_like(inside), *rest], axis=0), 4 * LEAST_PIXELS):
             if not _cast_by(found, replace(blob, mask=mask)) and (faint := self._faint(replace(blob, mask=mask))):
                 found.append(faint)
@@ -200,6 +249,9 @@ class Tabletop:
         large = patch.area * pixel_m**2 > 0.015**2 and shrunk(patch.mask, round(0.004 / pixel_m)).any()
         return bool(plain and large and not self._like_a_shadow(patch))
 
+    def _shadow(self, face: Patch) -> bool:
+        return self._like_a_shadow(face) or self._as_dark_as_shadows(face)
+
     def _like_a_shadow(self, patch: Patch) -> bool:
         """Whether it is darker than the table by the same amount all over, and has the table's tint."""
         inner = shrunk(patch.mask, 2)
@@ -235,14 +287,19 @@ class Tabletop:
         by_colour = self._each(parts, supports)
         if not whole.doubt:
             # One good shape in several colours is one patterned thing, unless its parts stand on each other.
-            stacked = any(it.fit.flat or it.box.bottom > self.view.table_m + FLAT_M for it in by_colour)
-            chunky = all(not it.doubt and it.box.half[1] > 0.007 for it in by_colour)
-            return by_colour if stacked and chunky and not all(it.fit.flat for it in by_colour) else [whole]
+            solids = [it for it in by_colour if not it.doubt and min(it.box.half) > 0.007]
+            on_top = any(it.box.bottom > self.view.table_m + FLAT_M for it in solids)
+            in_front = any(not it.fit.hidden and it.fit.edges > 0.4 for it in solids) and any(
+                part.convexity < 0.9 for part in parts
+            )
+            return by_colour if on_top or in_front else [whole]
 
         def clear_area(things: Sequence[Detection]) -> int:
             return sum(it.patch.area for it in things if not it.doubt and it.box.half[1] > 0.006)
 
-        best = max(by_colour, self._each(halves, supports), key=clear_area)
+        # Any ragged outline has notches, so a cut there counts only if it gives two good things.
+        by_shape = self._each(halves, supports)
+        best = max(by_colour, by_shape if not any(it.doubt for it in by_shape) else [], key=clear_area)
         return best if clear_area(best) > 0.2 * patch.area else [whole]
 
     def _each(self, patches: Sequence[Patch], supports: Sequence[Target]) -> list[Detection]:
@@ -300,7 +357,7 @@ class Tabletop:
         """Whether it is a thing within reach, and not a speck, the room's edge or a part of the arm."""
         patch, box = detection.patch, detection.fit.box
         pixel_m = self.view.pixel_m(patch.hull.mean(axis=0) + patch.corner)
-        if math.hypot(*box.centre[:2]) - box.half[1] > _REACH_M or patch.area * pixel_m**2 < _SMALLEST_M**2:
+        if math.hypot(*box.centre[:2]) - box.half[1] > _REACH_M or not self._large(patch):
             return False
         if not detection.doubt:
             return True
@@ -357,11 +414,12 @@ def _is_long(fit: Fit) -> bool:
 
 def _cast_by(things: Sequence[Detection], faces: Patch) -> bool:
     """Whether the faces touch a thing that is large enough to have them as its shadow."""
-    for patch in (thing.patch for thing in things if thing.patch.area > faces.area / 3):
-        (left, top), (height, width) = patch.corner - faces.corner, patch.mask.shape
-        if (grown(patch.mask, 3) & faces.mask[top : top + height, left : left + width]).any():
-            return True
-    return False
+    large = (thing.patch for thing in things if thing.patch.area > faces.area / 3)
+    return any(faces.shared(replace(patch, mask=grown(patch.mask, 3))) for patch in large)
+
+
+def _encloses(outer: Patch, inner: Patch) -> bool:
+    return outer.area > inner.area and outer.shared(inner) > inner.area / 2
 
 
 def _cropped(patch: Patch, mask: Mask) -> Patch:

@@ -13,7 +13,7 @@ import numpy as np
 
 from quackd_mcp.bodies.arm.perception.naming import Thing
 from quackd_mcp.bodies.arm.perception.shape_fit import Form, Patch
-from quackd_mcp.bodies.arm.perception.tabletop import DOUBTFUL, FAINT, HIDDEN, Detection, Tabletop
+from quackd_mcp.bodies.arm.perception.tabletop import DOUBTFUL, FAINT, HIDDEN, Detection, Known, Tabletop
 from quackd_mcp.bodies.arm.perception.view import Array, Mask, grown, shrunk
 from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, Target, is_inside
 
@@ -180,15 +180,14 @@ class Update:
         """`given` are things that were found by other means, which overrule what is found here."""
         table, nothing = self._table, np.zeros(self._table.view.shape, bool)
         taken = np.any([nothing, *(_in_frame(table, it.patch, grown(it.patch.mask, 3)) for it in given)], axis=0)
-        found = table.detections(explained=taken if given else None)
+        found = table.detections(known=Known(taken, taken) if given else None)
         in_hand = [track for track in before.present if track.thing.number == held]
         others = [track for track in before.present if track.thing.number != held]
-        kept, explained = self._unchanged(others, found, taken)
+        kept, (explained, hiding, supports) = self._unchanged(others, found, taken)
         if kept:
             again = [it for it in found if _share(it.patch, explained) > 0.02]
             within = np.any([explained, *(_in_frame(table, it.patch) for it in again)], axis=0)
-            supports = [self._named(track.thing) for track in kept]
-            redone = table.detections(within, explained | taken, supports)
+            redone = table.detections(within, Known(explained | taken, hiding | taken, supports))
             covered = np.any([within, *(_in_frame(table, it.patch) for it in redone)], axis=0)
             found = [*(it for it in found if _share(it.patch, covered) < 0.5), *redone]
         found = [it for it in found if not self._is_fringe(it, explained | taken)]
@@ -202,9 +201,9 @@ class Update:
         beside = [_track(it, table, self._now_s) for it in table.beside_arm]
         return Tracks(sorted([*present, *in_hand], key=lambda it: it.thing.number), lost[-_MOST_LOST:], count, beside)
 
-    def _unchanged(self, tracks: Sequence[Track], found: Sequence[Detection], taken: Mask) -> tuple[list[Track], Mask]:
+    def _unchanged(self, tracks: Sequence[Track], found: Sequence[Detection], taken: Mask) -> tuple[list[Track], Known]:
         """The tracks that are still there and were not found again as well as before, and their pixels."""
-        kept, explained = [], np.zeros_like(taken)
+        kept, explained, hiding = [], np.zeros_like(taken), np.zeros_like(taken)
         for track in tracks:
             if (patch := track.patch) is None or _share(patch, taken) > 0.5:
                 continue
@@ -212,6 +211,9 @@ class Update:
             if not now.unchanged or (track.thing.unclear and now.hidden < 0.3) or self._found_again(track, now, found):
                 continue
             explained[patch.window] |= now.explained
+            # What covers a part of it is on it or in front of it, unless it is inside.
+            if self._named(track.thing).hollow or (not track.thing.flat and now.explained[patch.mask].mean() > 0.97):
+                hiding[patch.window] |= now.explained
             if now.same >= 0.2:
                 source = track.thing.source.removesuffix(", before the arm hid it")
                 kept.append(replace(track, thing=replace(track.thing, source=source, remembered=False)))
@@ -224,7 +226,7 @@ class Update:
                 if self._now_s - track.seen_s > REMEMBERED_S:
                     thing = replace(thing, unclear=True, doubt=thing.doubt or "the arm has hidden it for a while")
                 kept.append(replace(track, thing=thing))
-        return kept, explained
+        return kept, Known(explained, hiding, [self._named(track.thing) for track in kept])
 
     def _found_again(self, track: Track, now: _Comparison, found: Sequence[Detection]) -> bool:
         assert track.patch

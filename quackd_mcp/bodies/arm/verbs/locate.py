@@ -44,25 +44,28 @@ class Locate(Args):
     box: Annotated[list[float], Field(min_length=4, max_length=4)] | None = Field(
         None, description="[left, top, right, bottom] around a thing that was missed."
     )
-    name: Annotated[str, Field(max_length=40), AfterValidator(_one_line)] | None = Field(
+    name: Annotated[str, Field(min_length=1, max_length=40), AfterValidator(_one_line)] | None = Field(
         None, description="Call that thing or spot this from now on."
     )
     hollow: bool | None = Field(None, description="It is open at the top.")
+    forget: bool = Field(False, description="Take its name away.")
 
     @model_validator(mode="after")
     def _one_question(self) -> Self:
         ways = sum(way is not None for way in (self.target, self.pixel, self.box))
         if ways > 1:
             raise ValueError("give only one of target, pixel and box")
+        if self.forget and self.name:
+            raise ValueError("give a name or forget one, not both")
         if self.naming and not ways:
-            raise ValueError("name and hollow need a target, a pixel or a box to say which thing is meant")
+            raise ValueError("name, hollow and forget need a target, a pixel or a box to say which thing is meant")
         if self.box and not (self.box[0] < self.box[2] and self.box[1] < self.box[3]):
             raise ValueError("a box is [left, top, right, bottom], with left < right and top < bottom")
         return self
 
     @property
     def naming(self) -> bool:
-        return self.name is not None or self.hollow is not None
+        return bool(self.name or self.forget or self.hollow is not None)
 
 
 class Locating:
@@ -135,7 +138,8 @@ class Locating:
     def _pointed_at(self, args: Locate, look: Look, held: Target | None) -> Outcome:
         if args.target:
             # An unclear thing can be named, and is told of with its reason.
-            found = self._locator.choose(args.target, [replace(thing, unclear=False) for thing in look.things])
+            known = [*(replace(thing, unclear=False) for thing in look.things), *self._locator.readable_spots()[0]]
+            found = self._locator.choose(args.target, known)
             return self._answer(args, next((it for it in look.things if it.name == found.name), found), look, held)
         pixel = _own_pixel(look, args.pixel or ())
         thing = look.thing_at(pixel)
@@ -164,14 +168,14 @@ class Locating:
         return Outcome(True, summary, self._fields(spot, look, ()))
 
     def _answer(self, args: Locate, thing: Target, look: Look | None, held: Target | None) -> Outcome:
-        if args.name is not None and thing.source == SPOT_SOURCE:
+        if (args.name or args.forget) and thing.source == SPOT_SOURCE:
             return self._named_spot(args, thing.box.centre, thing.name, look)
         if args.naming:
             if not isinstance(thing, Thing) or (held and held.name == thing.name):
                 raise Refused(
                     f"{thing.name} is a spot or is in the gripper, and only a thing on the table can be told of"
                 )
-            self._locator.name_thing(thing, args.name, args.hollow)
+            self._locator.name_thing(thing, "" if args.forget else args.name, args.hollow)
             things = [it for it in self._locator.last_seen() if isinstance(it, Thing)]
             thing = next((it for it in things if it.number == thing.number), thing)
             look = look and replace(look, things=things)

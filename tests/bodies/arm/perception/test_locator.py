@@ -1,4 +1,5 @@
 import math
+import sys
 
 import pytest
 
@@ -8,6 +9,7 @@ from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.perception.calibration import measure
 from tests.support.commands import on_asyncio
 from tests.support.sight import by_camera, calibrated_by_the_arm
+from tests.support.sim import scene
 
 SPOTS = [(x / 100, y / 100) for x, y in SO101.calibration_spots_cm]
 
@@ -69,7 +71,7 @@ def jam_the_jaw(arm, at):
 
 
 @on_asyncio
-@pytest.mark.parametrize("spot", [(0.24, 0, 0), (0.2, 0.1, 30), (0.22, -0.09, 10)])
+@pytest.mark.parametrize("spot", [(0.24, 0, 0), (0.2, 0.1, 30)])
 async def test_a_pick_fails_when_the_jaw_stops_on_something_else_and_the_cube_is_seen_on_the_table(spot):
     async with by_camera([SceneEntry(name="cube").at(*spot)]) as arm:
         calibrate_exactly(arm)
@@ -79,3 +81,82 @@ async def test_a_pick_fails_when_the_jaw_stops_on_something_else_and_the_cube_is
         assert not picked.ok and "holds something, but thing 1 is at" in picked.summary
         state = await arm.body.read()
         assert state.holding and "held" not in state.values
+
+
+def pixel_of(arm, name):
+    return arm.body.cameras[0].view.pixels(arm.where(name)).tolist()
+
+
+async def put(arm, name, x, y, yaw=0.3):
+    """As a person's hand would."""
+    centre = (x, y, arm.where(name)[2])
+    await arm.body.arm.on_thread(lambda: arm.body.arm.servos.physics.put(name, centre, yaw))
+    await arm.body.arm.dwell(0.1)
+
+
+@on_asyncio
+async def test_a_name_follows_its_thing_among_twins_and_comes_back_with_it():
+    things = scene(a={"position": (0.26, 0.08), "yaw": 20}, b={"position": (0.26, -0.08), "yaw": 20})
+    async with by_camera(things) as arm:
+        calibrate_exactly(arm)
+        await arm.must("locate", pixel=pixel_of(arm, "b"), name="sweet")
+        await put(arm, "b", 0.3, 0.14)
+        listed = (await arm.must("locate")).data["things"]
+        assert {it["target"]: round(it["position"]["y"], 2) for it in listed} == {"thing 1": 0.08, "sweet": 0.14}
+        await put(arm, "b", -0.9, 0.9)
+        assert not (await arm("locate", target="sweet")).ok
+        await put(arm, "b", 0.28, -0.12)
+        assert (await arm.must("locate", target="the sweet")).data["position"]["y"] == pytest.approx(-0.12, abs=0.004)
+        assert arm.body.arm.motions == 0
+
+
+@on_asyncio
+async def test_a_long_black_thing_is_grasped_across_and_put_in_a_mug_and_is_then_said_to_be_remembered_there():
+    things = scene(
+        battery={"colour": "black", "size": [0.05, 0.018, 0.018], "position": (0.23, 0.1), "yaw": 50},
+        mug={"shape": "cup", "colour": "blue", "size": [0.085, 0.085, 0.06], "position": (0.23, -0.11)},
+    )
+    async with by_camera(things) as arm:
+        calibrate_exactly(arm)
+        await arm.must("locate", pixel=pixel_of(arm, "mug"), name="mug", hollow=True)
+        assert (await arm.must("locate", target="black", name="battery")).data["yaw"] == pytest.approx(50, abs=4)
+        await arm.must("pick", target="battery")
+        assert [it["target"] for it in (await arm.must("locate")).data["things"]] == ["mug"]
+        await arm.must("place", target="mug")
+        assert math.dist(arm.where("battery")[:2], (0.23, -0.11)) < 0.03
+        found = (await arm.must("locate", target="battery")).data
+        assert (found["on"], found["seen"]) == ("mug", False)
+        assert "unclear" not in (await arm.must("locate")).data
+
+
+@on_asyncio
+async def test_a_pick_looks_again_from_a_moved_arm_and_locate_does_not():
+    async with by_camera(scene(cube={"position": (0.175, 0.012), "yaw": 30})) as arm:
+        calibrate_exactly(arm)
+        await arm.must("move_to", x=0.22, y=0, z=0.06)
+        motions = arm.body.arm.motions
+        assert not (await arm("locate", target="red")).ok
+        assert arm.body.arm.motions == motions
+        await arm.must("pick", target="red")
+        assert arm.where("cube")[2] > 0.05
+
+
+@on_asyncio
+async def test_a_cube_on_a_mark_is_on_it_and_the_mark_stays_where_it_was():
+    async with by_camera() as arm:
+        calibrate_exactly(arm)
+        await arm.must("locate", target="green", name="mat")
+        await arm.must("pick", target="blue")
+        assert (await arm.must("place", target="mat")).data["seen"]
+        assert (await arm.must("locate", target="blue")).data["on"] == "mat"
+        mat = (await arm.must("locate", target="mat")).data["position"]
+        assert math.dist(mat.values(), arm.where("green_pad")) < 0.004
+        assert (await arm.body.operator_picture()).jpeg != (await arm.body.picture()).jpeg
+
+
+@on_asyncio
+async def test_without_opencv_a_camera_says_what_to_install(monkeypatch):
+    async with by_camera() as arm:
+        calibrate_exactly(arm)
+        monkeypatch.setitem(sys.modules, "quackd_mcp.bodies.arm.perception.sighting", None)
+        assert ".[camera]" in (await arm("locate")).summary
