@@ -1,9 +1,10 @@
 """`lerobot:real` behind a real stdio server, on the virtual bus with wire time. No physical servo is involved.
 
-Stop: from just before the client sends `stop`, at a random moment of a move at top speed, to the arrival on the bus of
-the last goal. SIGKILL: how far the joint turns after a kill at top speed, with servos that trail their goals by 30 ms
-and by 80 ms (about what LeRobot's gain gives with the maker's damping). Idle: the server's CPU time over five seconds
-while the arm holds. The peer is left out, since its real backend needs LeRobot and torch.
+The identified servos and MuJoCo are behind the bus. Stop: from just before the client sends `stop`, at a random moment
+of a path with `via` at top speed, to the arrival on the bus of the last goal. SIGKILL: how far any joint turns after a
+kill at such a moment. Beats: sixty `move_joints` calls of 1 s, each sent when the last is answered, by the client's
+clock. Idle: the server's CPU time over five seconds while the arm holds. The peer is left out, since its real backend
+needs LeRobot and torch.
 """
 
 import os
@@ -21,13 +22,16 @@ import psutil
 from mcp import MCPError
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
-from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
+from quackd_mcp.bodies.arm.backends.virtual.bus import example_calibration
+from quackd_mcp.bodies.arm.backends.virtual.physical import PhysicalBus
+from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.console.client import running_servers
 from tests.benchmarks.rows import Row
 from tests.support.arm import flags, written
 from tests.support.commands import call, clear_to_move, stdio_client
+from tests.support.paths import beat
 
-STOPS, KILLS, IDLE_S = 30, 4, 5
+STOPS, KILLS, IDLE_S = 30, 8, 5
 CHANCE = random.Random(3)
 
 
@@ -46,14 +50,16 @@ async def at_top_speed(client, bus):
 
     async def swing():
         with suppress(MCPError):
-            await call(client, "move_joints", positions={"shoulder_pan": -100 if start > 0 else 100}, duration_s=0.2)
+            side = -1 if start > 0 else 1
+            via = [{"shoulder_pan": start + side * 25 * n, "elbow_flex": 10 * (-1) ** n} for n in (1, 2, 3)]
+            await call(client, "move_joints", positions={"shoulder_pan": side * 100}, via=via, duration_s=0.2)
 
     async with anyio.create_task_group() as group:
         group.start_soon(swing)
         with anyio.fail_after(10):
             while abs(bus.pose()[0] - start) < 25:  # noqa: ASYNC110
                 await anyio.sleep(0.01)
-        await anyio.sleep(CHANCE.uniform(0, 0.1))
+        await anyio.sleep(CHANCE.uniform(0, 0.6))
         yield
 
 
@@ -72,32 +78,41 @@ async def stops(bus):
         await anyio.sleep(IDLE_S)
         idle = (sum(process.cpu_times()[:2]) - before) / IDLE_S * 100
     return [
-        Row("real arm: stop sent to last goal written, median", median(waits), "ms", at_most=25),
+        Row("real arm: stop sent to last goal written, median", median(waits), "ms", at_most=10),
         Row(f"real arm: stop sent to last goal written, worst of {STOPS}", max(waits), "ms"),
         Row("real arm: goals a second in a move", len(gaps) / sum(gaps), "Hz", at_least=50),
         Row("real arm: idle server", idle, "% of a core", at_most=15),
     ]
 
 
-async def kills(bus, lag_s):
-    bus.servos[0].lag_s, turned = lag_s, []
+async def kills(bus):
+    turned = []
     for _ in range(KILLS):
         async with serving(bus) as (client, process), at_top_speed(client, bus):
             process.kill()
-            killed_at = bus.pose()[0]
-            await anyio.sleep(0.7)
-            turned.append(abs(bus.pose()[0] - killed_at))
-    figure = f"real arm: motion after SIGKILL, servo lag {lag_s * 1000:.0f} ms, worst of {KILLS}"
-    return Row(figure, max(turned), "degrees", at_most=5)
+            killed_at = bus.pose()
+            await anyio.sleep(0.9)
+            turned.append(max(abs(after - before) for before, after in zip(killed_at, bus.pose(), strict=True)))
+    return Row(f"real arm: motion after SIGKILL in mid-path, worst of {KILLS}", max(turned), "degrees", at_most=5)
+
+
+async def beats(bus):
+    async with serving(bus) as (client, _):
+        await call(client, "move_joints", positions=beat(1))
+        began = time.monotonic()
+        for number in range(60):
+            assert (await call(client, "move_joints", positions=beat(number), duration_s=1))["ok"]
+        error = abs(time.monotonic() - began - 60) / 0.6
+    return Row("real arm: sixty one-second beats as separate calls, error", error, "%", at_most=1)
 
 
 def measure(peer):
     with (
         TemporaryDirectory() as folder,
         patch.dict(os.environ, QUACKD_HOME=folder),
-        VirtualBus(Path(folder) / "port", example_calibration()) as bus,
+        PhysicalBus(Path(folder) / "port", example_calibration(), SO101, pose=(*SO101.home_deg, 100)) as bus,
     ):
         bus.wire_time = True
         yield from anyio.run(stops, bus)
-        for lag_s in (0.03, 0.08):
-            yield anyio.run(kills, bus, lag_s)
+        yield anyio.run(kills, bus)
+        yield anyio.run(beats, bus)

@@ -98,7 +98,11 @@ async def low_moves(folder, chance, motor, load_kg, table_error_m=0):
     async with on_a_table(folder, motor, load_kg, table_error_m, [chance.choice((-0.3, 0.3)) for _ in range(5)]) as arm:
         while len(results) < MOVES:
             reach, bearing = chance.uniform(0.16, 0.42), chance.uniform(-0.8, 0.8)
-            spot = {"x": reach * math.cos(bearing), "y": reach * math.sin(bearing), "z": chance.uniform(0.01, 0.03)}
+            spot = {
+                "x": reach * math.cos(bearing),
+                "y": reach * math.sin(bearing),
+                "z": chance.uniform(0.01, 0.03) - table_error_m,
+            }
             await arm("move_to", **{**spot, "z": 0.12})
             arm.forces.clear()
             result = await arm("move_to", **spot, duration_s=chance.choice((None, 0.2, 1)))

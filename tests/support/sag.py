@@ -32,10 +32,8 @@ async def on_a_table(folder, motor, load_kg=0, table_error_m=0, zero_errors_deg=
         things = [SimObject("weight", "box", "red", box, load_kg)]
     with physical_servos(folder, things, pose, motor=motor, zero_errors_deg=zero_errors_deg) as servos:
         physics = servos.physics
-        table = physics.model.geom("table")
-        table.pos[2], table.sameframe = table_error_m, 0
         with profile_store(servos.identity).update() as profile:
-            profile.table_m = 0.0
+            profile.table_m = -table_error_m
         async with bench(servos, "lerobot:real") as arm:
             if load_kg:
                 # The weight floats until it has been gripped, as if someone held it there.

@@ -45,7 +45,7 @@ async def test_an_unknown_load_is_learned_and_forgotten(tmp_path):
 
 async def test_a_table_that_is_higher_than_was_measured_fails_the_move_and_is_not_pushed_on(tmp_path):
     async with on_a_table(tmp_path, STS3215_MOTOR, table_error_m=0.015) as arm:
-        result = await arm("move_to", x=0.25, y=0, z=0.015)
+        result = await arm("move_to", x=0.25, y=0, z=0)
         await arm.body.arm.dwell(0.5)
         assert result.gate == "failed" and "has met the table" in result.summary and arm.forces[-1] < 0.5
 
