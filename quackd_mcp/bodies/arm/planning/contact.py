@@ -26,6 +26,8 @@ class ContactRules:
     """Whether it is careful work among things, as a grasp is, which keeps only the least margin."""
     by_hand: bool = False
     """Whether the hand, and what it holds, may touch anything."""
+    letting_go: bool = False
+    """Whether the motion begins by opening the jaw, so that what is held stays behind."""
 
 
 def pieces(thing: Target) -> list[Box]:
@@ -54,10 +56,12 @@ def sections(
     jaw_alone = len(path) > 1 and all(pose[:GRIPPER] == path[0][:GRIPPER] for pose in path)
     sagging = world.sagging and not rules.close and not jaw_alone
 
+    held = None if rules.letting_go else world.held
+
     def section(last: int) -> tuple[int, int, CollisionWorld]:
         ends = path[first], path[last]
         obstacles = (_obstacle(thing, world, ends, rules, thing.name in shutting) for thing in loose)
-        return first, last, replace(world, obstacles=(*world.obstacles, *obstacles), sagging=sagging)
+        return first, last, replace(world, obstacles=(*world.obstacles, *obstacles), sagging=sagging, held=held)
 
     for index in range(1, len(path) if loose else 0):
         before, after = path[index - 1], path[index]

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles, clamp
 from quackd_mcp.bodies.arm.planning.hand_moves import GraspPlan, rise, sideways, way_in, with_jaw
 from quackd_mcp.bodies.arm.planning.kinematics import DOWN, hand_axes, roll_towards
 from quackd_mcp.bodies.arm.planning.obstacles import LEAST_MARGIN_M
@@ -18,7 +18,7 @@ from quackd_mcp.common.geometry import Box, Vector, Z, dot, in_metres, shifted, 
 
 # How far the tool point may be below a thing's top, and above it. The fingertips reach 6 mm past it.
 _DEEPEST_GRIP_M, _HIGHEST_GRIP_M, _PAST_TOOL_M = 0.02, 0.003, 0.006
-_LIFT_M, _LEAST_DESCENT_M = 0.05, 0.025
+_LIFT_M, _LEAST_DESCENT_M, _SLANT_M = 0.05, 0.022, 0.008
 PITCH_STEP, MOST_TILT = math.radians(5), math.radians(26)
 _MOST_TRIES = 16
 # A side that is this many times wider than the narrowest is gripped only when nothing else works.
@@ -49,20 +49,24 @@ def plan_pick(planner: Planner, start: Angles, target: Target) -> GraspPlan:
     for usual in _ROOMS:
         room = _Room(usual.finger_m + target.error_m, usual.jaw_m + target.error_m)
         for grasp, width in islice(_grasps(planner, start, target, room), _MOST_TRIES):
-            closing_in = sideways(planner, grasp, room.finger_m)
-            if not (closing_in and (lift := rise(planner, closing_in[-1], _LIFT_M))):
+            # The last of the descent slants in, once the fingertips are below the thing's top.
+            depth_m = target.box.top - model.tool_position(grasp)[2] + _PAST_TOOL_M
+            beside = rise(planner, grasp, slant_m := clamp(depth_m - _PAST_TOOL_M - target.error_m, 0, _SLANT_M))
+            against = sideways(planner, grasp, room.finger_m)
+            if not (beside and against and (lift := rise(planner, against[-1], _LIFT_M))):
                 continue
+            closing_in = [beside[-1], *with_jaw(lift[:1], model.jaw_angle(width + room.jaw_m))]
             held, ascent = in_the_hand(target, model.hand_frame(lift[0])).box, with_jaw(lift, model.jaw_angle(width))
             carrying = gripping.touching(*riding_on(target, planner.things)).holding(held)
             # A rounded corner takes up to half of the descent, and has to end above the thing.
-            least_m = max(_LEAST_DESCENT_M, 2 * (target.box.top - model.tool_position(grasp)[2] + _PAST_TOOL_M))
+            least_m = max(_LEAST_DESCENT_M, 2 * (depth_m - slant_m))
             way = (
                 gripping.collision([*closing_in, *with_jaw(lift[:1], shut)])
                 or carrying.collision(ascent)
-                or way_in(planner, start, grasp, least_m)
+                or way_in(planner, start, beside[-1], least_m)
             )
             if isinstance(way, tuple):
-                return GraspPlan(way[0], way[1] + closing_in[1:], shut, ascent, held)
+                return GraspPlan(way[0], way[1] + closing_in[1:], ascent, held)
             failure = failure or way
     raise Refused(
         failure.brief if failure else f"{in_metres(target.box.centre)} is out of reach for a grasp from above"

@@ -10,15 +10,15 @@ from quackd_mcp.bodies.arm.planning.planner import Path, Planner
 from quackd_mcp.common.geometry import Box
 
 _HIGHER_M = (0, 0.025, 0.06)
+_EASING_RAD_PER_M = 3.5
 
 
 @dataclass(frozen=True)
 class GraspPlan:
     approach: Path
     descent: Path
-    jaw: float
-    """The angle that the jaw goes to at the bottom."""
     ascent: Path
+    """After a place it begins with the jaw's opening."""
     thing: Box
     """In the frame of the hand after a pick, and in the base frame after a place."""
     dropped: bool = False
@@ -34,14 +34,15 @@ def with_jaw(path: Iterable[Angles], jaw: float) -> Path:
     return [(*pose[:GRIPPER], jaw) for pose in path]
 
 
-def rise(planner: Planner, pose: Angles, by_m: float) -> Path | None:
-    return planner.straight_by(pose, (0, 0, by_m))
+def rise(planner: Planner, pose: Angles, by_m: float, eased: bool = False) -> Path | None:
+    """Straight up. If `eased`, the hand tips outwards as it goes, which is quicker because the wrist turns less."""
+    return planner.straight_by(pose, (0, 0, by_m), -_EASING_RAD_PER_M * by_m * eased)
 
 
-def sideways(planner: Planner, pose: Angles, by_m: float) -> Path | None:
-    """Level, in the direction that the jaw opens."""
+def sideways(planner: Planner, pose: Angles, by_m: float, up_m: float = 0) -> Path | None:
+    """In the direction that the jaw opens, as seen from above."""
     x, y, _ = planner.model.hand_frame(pose).direction((0, 0, by_m))
-    return planner.straight_by(pose, (x, y, 0))
+    return planner.straight_by(pose, (x, y, up_m))
 
 
 def way_in(planner: Planner, start: Angles, end: Angles, least_m: float) -> tuple[Path, Path] | Collision | None:
@@ -51,8 +52,11 @@ def way_in(planner: Planner, start: Angles, end: Angles, least_m: float) -> tupl
     """
     descents: list[Path] = []
     failure = None
-    for line in filter(None, (rise(planner, end, least_m + more_m) for more_m in _HIGHER_M)):
-        if failure := planner.close.collision(line[::-1]):
+    for more_m in _HIGHER_M:
+        for line in filter(None, (rise(planner, end, least_m + more_m, eased) for eased in (not more_m, False))):
+            if not (failure := planner.close.collision(line[::-1])):
+                break
+        else:
             break
         if not planner.collision([start, line[-1]]):
             return [start, line[-1]], line[::-1]

@@ -23,8 +23,8 @@ from quackd_mcp.common.geometry import Box, Frame, Vector, Z, dot, in_metres, sh
 # How much wider the jaw opens to let go, and how far the fixed finger then backs off.
 _OPENING_M, _ASIDE_M = 0.009, 0.004
 # The room that a chosen spot leaves around the thing, and around the open hand.
-_THING_ROOM_M, _HAND_ROOM_M = 0.006, 0.003
-_DROP_M, _LEAST_DESCENT_M, _CLEAR_ABOVE_M, _BACK_M = 0.0007, 0.02, 0.018, 0.04
+_THING_ROOM_M, _HAND_ROOM_M = 0.0045, 0.003
+_DROP_M, _LEAST_DESCENT_M, _CLEAR_ABOVE_M, _BACK_M = 0.0007, 0.02, 0.014, 0.04
 # A thing that is let go in something deep has its lower end at least this far below the rim, if it is long.
 _INSERTED_M, _HEIGHT_STEP_M = 0.015, 0.004
 # Spots this near to one that did not work are not tried.
@@ -185,12 +185,14 @@ class _Search:
         planner, pose = self._planner, release.pose
         hand = self._model.hand_frame(pose)
         box, empty = self._held.seen_from(hand), planner.close.holding(None)
-        if not (aside := sideways(planner, (*pose[:GRIPPER], self._opened), -_ASIDE_M)):
+        loosened = (*pose[:GRIPPER], (pose[GRIPPER] + self._opened) / 2)
+        if not (aside := sideways(planner, (*pose[:GRIPPER], self._opened), -_ASIDE_M, _ASIDE_M / 2)):
             return None
         up_m = max(box.top - hand.point(self._model.tool)[2], 0) + _CLEAR_ABOVE_M
         # A level hand draws back from what it has stood in a cup, which would lean on the fingers as they rose.
         back = planner.straight_by(aside[-1], shifted(_NOWHERE, hand.x, -_BACK_M)) if -hand.x[2] < 0.8 else None
-        exits = [[pose, *aside, *away[1:]] for away in (back, rise(planner, aside[-1], up_m)) if away]
+        ups = (rise(planner, aside[-1], up_m, eased) for eased in (True, False))
+        exits = [[pose, loosened, *away] for away in (back, *ups) if away]
         collisions = [empty.collision(path) for path in exits]
         if all(collisions):
             self._collision = self._collision or next(iter(collisions), None)
@@ -203,7 +205,7 @@ class _Search:
             return None
         box = box.z_along(Z)
         landed = Box(upright((*box.centre[:2], self._surface_m + box.half[2]), box.frame.yaw), box.half)
-        return GraspPlan(*way, self._opened, exits[collisions.index(None)][1:], landed, release.dropped)
+        return GraspPlan(*way, exits[collisions.index(None)], landed, release.dropped)
 
     def _yaws(self, spot: Sequence[float]) -> list[float]:
         """The ways that it may be turned, the one that needs the least roll first."""

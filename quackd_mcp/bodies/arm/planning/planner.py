@@ -118,9 +118,9 @@ class Planner:
             path.append(pose)
         return [*path, end] if _continuous(end, path[-1]) else None
 
-    def straight_by(self, start: Angles, way: Vector) -> Path | None:
-        """A line that keeps as near to the present pitch as it can. It is not checked for collisions."""
-        goal = Goal(shifted(self.model.tool_position(start), way), pitch_of(start), start[ROLL])
+    def straight_by(self, start: Angles, way: Vector, pitch_by: float = 0) -> Path | None:
+        """A line that changes the pitch by as nearly `pitch_by` as it can. It is not checked for collisions."""
+        goal = Goal(shifted(self.model.tool_position(start), way), pitch_of(start) + pitch_by, start[ROLL])
         end = next(self._solutions(start, goal), None)
         return self.line(start, end) if end else None
 

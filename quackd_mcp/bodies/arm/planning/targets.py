@@ -83,20 +83,16 @@ class Unclear(Refused):
 
 
 def shell(box: Box, round: bool) -> list[Box]:
-    """The floor and the walls of a hollow thing, as boxes. A round floor is three strips that cross."""
+    """The floor of a hollow thing, then the walls that stand on it. A round floor is given as its bounds."""
     (x, y, z), wall = box.half, WALL_M / 2
     if round:
-        side = x * math.sin(math.pi / _ROUND_WALLS)
-        out = x * math.cos(math.pi / _ROUND_WALLS)
-        floors = [(turn * math.pi / 3, (out * math.cos(math.pi / 6), out / 2)) for turn in range(3)]
+        out, side = x * math.cos(math.pi / _ROUND_WALLS), x * math.sin(math.pi / _ROUND_WALLS)
         walls = [(turn * math.tau / _ROUND_WALLS, out, side) for turn in range(_ROUND_WALLS)]
     else:
-        floors = [(0, (x, y))]
         walls = [(turn * math.pi / 2, *((y, x) if turn % 2 else (x, y))) for turn in range(4)]
-    pieces = [Box(upright((0, 0, wall - z), yaw), (*half, wall)) for yaw, half in floors]
-    pieces += [
-        Box(upright((0, 0, 0), yaw).then(Frame((out - wall, 0, 0))), (wall, side, z)) for yaw, out, side in walls
-    ]
+    pieces = [Box(Frame((0, 0, wall - z)), (x, y, wall))]
+    for yaw, out, side in walls:
+        pieces.append(Box(upright((0, 0, wall), yaw).then(Frame((out - wall, 0, 0))), (wall, side, z - wall)))
     return [piece.seen_from(box.frame) for piece in pieces]
 
 

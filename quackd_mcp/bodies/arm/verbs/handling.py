@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from quackd_mcp.bodies.arm.control.arm import Arm, MotionResult
+from quackd_mcp.bodies.arm.control.arm import Arm, MotionResult, require_safe_for_servos
 from quackd_mcp.bodies.arm.control.controller import Snapshot
-from quackd_mcp.bodies.arm.control.motions import Stage
+from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, Angles
 from quackd_mcp.bodies.arm.planning.planning_scene import ALIGN, UNALIGNED_MARGIN_M, PlanningScene
 from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, Unclear, support_of
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 P = TypeVar("P")
 
-# Shares of the top speed: in the open, and close to things.
-QUICK, CAREFUL = 0.7, 0.45
-_BLEND_DEG = 2.0
+# Shares of the speed that the servos can keep up: in the open, and close to things.
+QUICK, CAREFUL = 1.0, 0.85
+_BLEND_DEG = 4.0
 # A thing that moves less than this between two looks is at rest, and one that is not by the last look is still moving.
 _AT_REST_M, _LOOK_EVERY_S, _MOST_LOOKS = 0.0001, 0.04, 100
 
@@ -70,13 +70,21 @@ class Handling:
         unaligned = self._scene.table()[1] == UNALIGNED_MARGIN_M
         return Refused(f"{why}; {ALIGN}" if unaligned else why)
 
-    def _require_fit(self, path: Sequence[Angles], now: Snapshot) -> None:
+    def _require_fit(self, targets: Sequence[JointTarget], now: Snapshot) -> None:
         """Heat and alarms refuse it now, rather than half way."""
-        self._arm.allowed([self._scene.pose(pose) for pose in path], now)
+        require_safe_for_servos(targets, now, self._arm.mapping.travel)
 
     def _stage(self, path: Sequence[Angles], share: float, with_jaw: bool = False) -> Stage:
         """While something is held the jaw is left out, so that it keeps its squeeze."""
-        return Stage([self._scene.pose(pose if with_jaw else pose[:GRIPPER]) for pose in path[1:]], share=share)
+        targets = [self._scene.pose(pose if with_jaw else pose[:GRIPPER]) for pose in path[1:]]
+        return Stage(targets, share=1, cruise=share * min(self._arm.speed, self._arm.model.tuning.sustained_speed))
+
+    def _way_in(self, approach: Sequence[Angles], descent: Sequence[Angles], with_jaw: bool = False) -> list[Stage]:
+        return [self._stage(approach, QUICK, with_jaw), self._stage(descent, CAREFUL, with_jaw)]
+
+    def _way_out(self, ascent: Sequence[Angles], with_jaw: bool = False) -> list[Stage]:
+        """It ends in the open, so nothing waits for the arm to be quite still."""
+        return [replace(self._stage(ascent, QUICK, with_jaw), hurried=True)]
 
     async def _move(self, stages: Sequence[Stage], doing: str, call: Call, span: tuple[float, float]) -> MotionResult:
         """One motion, which takes the call's progress through `span`. Only the first can still be a refusal."""

@@ -15,7 +15,7 @@ from quackd_mcp.bodies.arm.models.joints import GRIPPER
 from quackd_mcp.bodies.arm.planning.contact import ContactRules
 from quackd_mcp.bodies.arm.planning.targets import Target, is_inside, riding_on, support_of
 from quackd_mcp.bodies.arm.verbs.arguments import Metres, Words
-from quackd_mcp.bodies.arm.verbs.handling import CAREFUL, QUICK, Handling, Interrupted, NeedsALook, in_or_on
+from quackd_mcp.bodies.arm.verbs.handling import Handling, Interrupted, NeedsALook, in_or_on
 from quackd_mcp.bodies.arm.verbs.joints import CLOSE, OPEN
 from quackd_mcp.bodies.arm.verbs.running import grip_in_words, planned, reporting
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
@@ -132,7 +132,7 @@ class PickAndPlace(Handling):
         name = task.thing.name
         self._scene.grasping = replace(task.thing, box=task.plan.thing, parts=())
         try:
-            now = await self._carry_out(task, call, picking=True)
+            now = await self._take(task, call)
         except Interrupted as why:
             self._scene.forget_held()
             return Outcome(False, f"did not pick up {name}: {why}")
@@ -158,7 +158,7 @@ class PickAndPlace(Handling):
         task = await self._finished_plan(made)
         name, meant = task.thing.name, task.plan.thing.centre
         try:
-            await self._carry_out(task, call, picking=False)
+            await self._set_down(task, call)
             found, under = await self._at_rest(replace(task.thing, box=task.plan.thing, parts=()))
         except Interrupted as why:
             return Outcome(False, f"did not finish setting {name} down: {why}")
@@ -214,7 +214,8 @@ class PickAndPlace(Handling):
             plan = plan_pick(planner, self._scene.start(now), thing)
         except Refused as why:
             raise self._refusal(f"cannot pick up {thing.name}: {why}") from None
-        return self._fit_to_move(_GraspTask(plan, thing, touch=frozenset(same)), now)
+        self._require_fit([*map(self._scene.pose, plan.descent), CLOSE], now)
+        return _GraspTask(plan, thing, touch=frozenset(same))
 
     def _plan_place(self, args: Place, seen: Sequence[Target], now: Snapshot) -> _GraspTask:
         from quackd_mcp.bodies.arm.planning.placements import Destination, plan_place
@@ -225,7 +226,7 @@ class PickAndPlace(Handling):
         onto: Target | None
         if args.x is None or args.y is None:
             onto = self._locator.choose(args.target or "", seen)
-            if onto not in others:
+            if onto in seen and onto.name not in {other.name for other in others}:
                 raise Refused(f"{onto.name} is what the gripper holds; name what to set it on")
         else:
             spot = args.x, args.y
@@ -236,32 +237,36 @@ class PickAndPlace(Handling):
             plan = plan_place(self._planner(seen, now), self._scene.start(now), held, to)
         except Refused as why:
             raise self._refusal(f"cannot set {held.name} down there: {why}") from None
-        return self._fit_to_move(_GraspTask(plan, held, onto), now)
+        self._require_fit([self._scene.pose(pose[:GRIPPER]) for pose in plan.descent], now)
+        return _GraspTask(plan, held, onto)
 
-    def _fit_to_move(self, task: _GraspTask, now: Snapshot) -> _GraspTask:
-        self._require_fit([*task.plan.descent, (*task.plan.descent[-1][:GRIPPER], task.plan.jaw)], now)
-        return task
-
-    async def _carry_out(self, task: _GraspTask, call: Call, picking: bool) -> Snapshot:
-        """Three motions: in to the thing with no stop, the jaw alone, and out again."""
+    async def _take(self, task: _GraspTask, call: Call) -> Snapshot:
+        """In to the thing with no stop, opening the jaw on the way; then the grip, and the lift."""
         plan = task.plan
-        jaw = Stage([(*OPEN[:GRIPPER], self._scene.pose((*plan.descent[-1][:GRIPPER], plan.jaw))[GRIPPER])], 0)
-        way_in = [self._stage(plan.approach, QUICK, with_jaw=picking), self._stage(plan.descent, CAREFUL)]
-        motions = [
-            ("approaching", way_in, (0, 0.6), not picking),
-            ("gripping" if picking else "letting go", [jaw], (0.6, 0.8), picking),
-            ("rising", [self._stage(plan.ascent, QUICK)], (0.8, 1), picking),
-        ]
         with self._scene.under(ContactRules(task.touch | {task.thing.name}, close=True)):
-            for doing, stages, span, holding in motions:
-                moved = await self._move(stages, doing, call, span)
-                if holding and stages != [jaw] and not moved.after.holding:
-                    # A thing can shift in the jaws without falling, which takes up the squeeze.
-                    moved = await self._move([Stage([CLOSE], 0)], "gripping again", call, (span[1], span[1]))
-                if moved.after.holding != holding:
-                    slipped = holding and stages != [jaw]
-                    raise Interrupted(f"it slipped out while {doing}" if slipped else grip_in_words(moved))
-                self._scene.held(moved.after)
+            await self._move(self._way_in(plan.approach, plan.descent, with_jaw=True), "approaching", call, (0, 0.7))
+            gripped = await self._move([Stage([CLOSE], 0)], "gripping", call, (0.7, 0.85))
+            if not gripped.after.holding:
+                raise Interrupted(grip_in_words(gripped))
+            self._scene.held(gripped.after)
+            return await self._carry(self._way_out(plan.ascent), "rising", call, (0.85, 1))
+
+    async def _set_down(self, task: _GraspTask, call: Call) -> None:
+        plan, rules = task.plan, ContactRules(frozenset([task.thing.name]), close=True)
+        with self._scene.under(rules):
+            await self._carry(self._way_in(plan.approach, plan.descent), "approaching", call, (0, 0.7))
+        with self._scene.under(replace(rules, letting_go=True)):
+            moved = await self._move(self._way_out(plan.ascent, with_jaw=True), "letting go", call, (0.7, 1))
+        if self._scene.held(moved.after):
+            raise Interrupted(grip_in_words(moved))
+
+    async def _carry(self, stages: Sequence[Stage], doing: str, call: Call, span: tuple[float, float]) -> Snapshot:
+        moved = await self._move(stages, doing, call, span)
+        if not moved.after.holding:
+            # A thing can shift in the jaws without falling, which takes up the squeeze.
+            moved = await self._move([Stage([CLOSE], 0)], "gripping again", call, (span[1], span[1]))
+        if not moved.after.holding:
+            raise Interrupted(f"it slipped out while {doing}")
         return moved.after
 
 

@@ -12,7 +12,7 @@ from quackd_mcp.bodies.arm.control.controller import Snapshot
 from quackd_mcp.bodies.arm.planning.contact import ContactRules
 from quackd_mcp.bodies.arm.planning.targets import Target, riding_on, support_of
 from quackd_mcp.bodies.arm.verbs.arguments import Metres, Words
-from quackd_mcp.bodies.arm.verbs.handling import CAREFUL, QUICK, Handling, Interrupted, NeedsALook, in_or_on
+from quackd_mcp.bodies.arm.verbs.handling import CAREFUL, Handling, Interrupted, NeedsALook, in_or_on
 from quackd_mcp.bodies.arm.verbs.pick_place import LANDED_WITHIN_M
 from quackd_mcp.bodies.arm.verbs.running import planned
 from quackd_mcp.bodies.seam import Call, Outcome, Reading, Refused, Verb
@@ -27,8 +27,8 @@ _MOST_STROKES = 4
 _NEAR_ENOUGH_M = 0.006
 # A thing whose centre ends this much lower or higher has fallen over, or climbed something.
 _TOPPLED_M = 0.004
-_SLIDING = 0.3
-"""A share of the top speed."""
+_SLIDING = 0.45
+"""A share of the speed, like `CAREFUL`."""
 
 
 class Push(Args):
@@ -93,7 +93,7 @@ class Pushing(Handling):
         if math.dist(task.thing.box.centre[:2], task.goal[:2]) <= _NEAR_ENOUGH_M:
             return replace(task, plan=None)
         plan = plan_push(self._planner(seen, now), self._scene.start(now), task.thing, task.goal)
-        self._require_fit(plan.stroke, now)
+        self._require_fit([self._scene.pose(pose) for pose in plan.stroke], now)
         return replace(task, plan=plan)
 
     async def _push(self, args: Push, made: _PushTask | NeedsALook[_PushTask], call: Call) -> Outcome:
@@ -136,8 +136,9 @@ class Pushing(Handling):
         before, after = 1 - 0.5**stroke, 1 - 0.5 ** (stroke + 1)
         middle = (before + after) / 2
         with self._scene.under(ContactRules(close=True)):
-            way_in = [self._stage(plan.approach, QUICK, with_jaw=True), self._stage(plan.descent, CAREFUL)]
-            await self._move(way_in, "approaching", call, (before, middle))
+            await self._move(
+                self._way_in(plan.approach, plan.descent, with_jaw=True), "approaching", call, (before, middle)
+            )
         with self._scene.under(ContactRules(frozenset([name]), close=True)):
             stages = [self._stage(plan.stroke, _SLIDING), self._stage(plan.retreat, CAREFUL)]
             await self._move(stages, "pushing", call, (middle, after))

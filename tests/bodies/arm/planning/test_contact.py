@@ -36,6 +36,13 @@ async def test_moves_poses_and_parking_go_round_a_tower_and_a_straight_move_is_r
         assert (await arm.body.finish()).startswith("parked") and stands(arm)
 
 
+async def test_a_thing_that_may_be_touched_is_named_when_it_moves():
+    async with simulated(scene(tower=TOWER), start=(-45, -30, 20, 60, 0, 0)) as arm:
+        await arm.must("move_to", **LEFT)
+        swept = await arm.must("move_joints", positions={"shoulder_pan": 40}, touch=["tower"])
+        assert swept.data["disturbed"] == ["tower"] and "disturbed tower by" in swept.summary and not stands(arm)
+
+
 async def test_a_thing_is_gripped_lifted_set_down_and_left_by_plain_moves():
     async with simulated(start=AROUND_THE_CUBE) as arm:
         assert (await arm.must("gripper", open=False)).state.held == "cube"

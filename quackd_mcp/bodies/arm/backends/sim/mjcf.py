@@ -43,6 +43,8 @@ def _thing(thing: SimObject) -> str:
     else:
         pieces = shell(own, thing.shape == "cup") if thing.hollow else [own]
         shapes = [f'type="box" {_placement(piece.frame)} size="{_numbers(piece.half)}"' for piece in pieces]
+        if thing.shape == "cup":
+            shapes[0] = f'type="cylinder" {_placement(pieces[0].frame)} size="{_numbers(pieces[0].half[1:])}"'
     geoms = "".join(f'<geom {shape} mass="{thing.mass_kg / len(shapes)}" {_HARD} {looks}/>' for shape in shapes)
     return f"<body {_placement(frame)}><freejoint/>{geoms}</body>"
 
