@@ -35,6 +35,18 @@ async def test_a_task_ends_with_each_cube_where_it_belongs_in_one_model_call(tmp
             assert math.dist(arm.where(cube), (x, y, z + above_m)) < 0.005
 
 
+@pytest.mark.parametrize(
+    ("name", "thing", "goal"),
+    [("arm-tidy", "ball", "tray"), ("arm-pen-in-cup", "pen", "cup"), ("arm-push", "crate", "green_pad")],
+)
+async def test_a_task_with_props_succeeds_in_the_scene_beside_it(tmp_path, name, thing, goal):
+    async with simulated(load_scene(SO101, bundled_duck(name).scene, None)) as arm:
+        run = await perform(tmp_path, arm, name)
+        assert run.totals("outcome", "llm_calls") == ("success", 1)
+        there = next(each.box for each in arm.body.arm.servos.physics.world.things if each.name == goal)
+        assert there.contains((*arm.where(thing)[:2], there.centre[2]))
+
+
 async def test_a_task_whose_cube_cannot_be_found_is_declared_a_failure(tmp_path):
     async with simulated([]) as arm:
         run = await perform(tmp_path, arm, "arm-stack")

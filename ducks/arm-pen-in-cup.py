@@ -1,0 +1,5 @@
+assess_task("feasible", "The pen is light and within reach.", needs={"manipulator": "gripper", "payload_kg": 0.01})
+pick("pen")
+placed = place("cup")
+go_to_pose("home")
+declare_success(f"The arm {placed['summary']}. It is empty and at home.")
