@@ -14,6 +14,7 @@ import pytest
 
 from pilot.cli import setup as command
 from quackd_mcp.bodies.arm.backends.real import registers as reg
+from quackd_mcp.bodies.arm.backends.real.calibration import load
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.bodies.arm.commands.cli.workbench import Workbench
 from quackd_mcp.cli import robots
@@ -116,14 +117,16 @@ def test_an_arm_with_no_calibration_is_given_lerobots_command_and_then_found(des
     assert saved_options().calibration == str(mine)
 
 
-def test_an_arm_on_a_new_port_keeps_what_was_done(desk, tmp_path, capsys):
+def test_an_arm_whose_port_the_leader_has_taken_is_found_again_and_keeps_what_was_done(desk, tmp_path, capsys):
     command.setup()
     desk.bus.unplug()
+    leader = VirtualBus(desk.bus.path, load(desk.folder / "another.json"))
     desk.bus.path = tmp_path / "elsewhere"
     desk.bus.plug()
     desk.ports = {str(desk.bus.path): "CH343"}
     capsys.readouterr()
-    command.setup()
+    with leader:
+        command.setup()
     assert saved_options().address == str(desk.bus.path) and "Rest pose: done" in capsys.readouterr().out
 
 

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -113,12 +112,12 @@ class ArmSetup:
             saved.by_name[self.name] = robots.SavedRobot(spec=REAL, options=robots.anchored(self._options))
 
     def _port_done(self) -> str | None:
-        address = self._options.address
-        return address if address and (Path(address).exists() or address in self._bench.ports()) else None
+        """That the port exists is not enough, since a replugged leader arm may have taken its name."""
+        return self._options.address if self._calibration_done() else None
 
     def _choose_port(self) -> None:
         if self._options.address:
-            say(f"{self.name} was at {self._options.address}, which is gone.")
+            say(f"{self.name} was at {self._options.address}, but no servos with its calibration answer there.")
         say(_BEFORE_POWER)
         confirm("Is that so, with the follower arm plugged in and switched on?")
         ports = self._bench.ports()
@@ -147,7 +146,7 @@ class ArmSetup:
 
     def _calibration_done(self) -> str | None:
         saved = robots.STORE.read().by_name.get(self.name)
-        if saved is None or saved.options.address != self._options.address:
+        if saved is None or not saved.options.address or saved.options.address != self._options.address:
             return None
         try:
             path = calibrations.locate(self._options.calibration)
@@ -165,7 +164,7 @@ class ArmSetup:
         chosen = next(iter(matching_calibrations(memories)), None)
         if chosen is None:
             command = calibrations.RECALIBRATE.replace("PORT", address).replace("NAME", self.name)
-            say("None of LeRobot's calibrations here is this arm's. To make one, run this in another terminal:")
+            say("No follower that LeRobot calibrated here matches. If this is not the leader, run in another terminal:")
             say(f"\n  {command}\n")
             given = typed("Press Enter when it has finished, or type the path of this arm's calibration file:")
             memories = self._memories(address)
@@ -176,10 +175,12 @@ class ArmSetup:
         if problem := diagnosis.mismatch(calibrations.load(path).differences(memories)):
             raise QuackdError(problem)
         say(f"The servos match {path}")
+        model = self._options.arm_model
         if self._options.calibration not in (None, chosen, str(path)):
             say(f"{self.name} has had the calibration {self._options.calibration}, so this may be another arm.")
             confirm(f"Make {self.name} mean this one?")
-        self._save(calibration=str(path), arm_model=self._options.arm_model or self._ask_model())
+            model = None
+        self._save(calibration=str(path), arm_model=model or self._ask_model())
         say(f"Saved as {self.name}. Other commands take it as --robot {self.name}")
 
     def _ask_model(self) -> str:
