@@ -7,6 +7,7 @@ import re
 import select
 import signal
 import subprocess
+from functools import partial
 from io import StringIO
 from types import SimpleNamespace
 
@@ -33,7 +34,10 @@ def reply_to(prompt, answers):
 def rehearse(answers):
     """The exit code, and all that was shown."""
     ours, theirs = pty.openpty()
-    process = subprocess.Popen([*QUACKD, "setup", "--rehearse"], stdin=theirs, stdout=theirs, stderr=theirs)
+    # A suite that was started in the background ignores Ctrl-C, and its children would too.
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = subprocess.Popen([*QUACKD, "setup", "--rehearse"], preexec_fn=hear_ctrl_c, **streams)
     shown = unanswered = ""
     with process, os.fdopen(ours, "r+b", buffering=0) as terminal, os.fdopen(theirs, "rb"):
         try:
