@@ -54,15 +54,17 @@ def _correct(drive: Drive, tolerance: float, table: TableWatch | None) -> Steps:
 
     trim, estimate = list(drive.trim), drive.sag.estimate
     before = {joint: abs(drive.lag(joint)) for joint in drive.watched - {GRIPPER}}
+    # Once it is in doubt the hand must come well down, since a push can also bend it a little way into the table.
+    allowed_m = HELD_UP_M / 2 if too_high_m() > HELD_UP_M else HELD_UP_M
     for attempt in range(_MOST_CORRECTIONS):
         # Friction alone can keep the hand up, and pushing through it is what tells that from the table.
         short = [joint for joint in before if abs(drive.lag(joint)) > tolerance and not attempt]
-        if not (joints := {*short, *(BEARING if abs(too_high_m()) > HELD_UP_M else ())}):
+        if not (joints := {*short, *(() if -HELD_UP_M <= too_high_m() <= allowed_m else BEARING)}):
             break
         drive.correct(joints)
         yield from _settle(drive, least_s=RESPONSE_S)
     stuck = [joint for joint, was in before.items() if tolerance < abs(drive.lag(joint)) > was - drive.tuning.noise]
-    pressing = too_high_m() > HELD_UP_M
+    pressing = too_high_m() > allowed_m
     for joint in before if pressing else stuck:
         drive.trim[joint] = trim[joint]
     if (pressing or set(stuck) & set(BEARING)) and drive.sag.estimate != estimate:
