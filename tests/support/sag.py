@@ -24,8 +24,8 @@ def table_force(physics):
 
 
 @asynccontextmanager
-async def on_a_table(folder, motor, load_kg=0, table_error_m=0, zero_errors_deg=(0,) * 5):
-    """An aligned arm at home, with a load in its jaws. Its `forces` gains the force on the table at each tick."""
+async def on_a_table(folder, motor, load_kg=0, table_error_m=0, zero_errors_deg=(0,) * 5, aligned=True):
+    """An arm at home, with a load in its jaws. Its `forces` gains the force on the table at each tick."""
     pose, things = (*SO101.home_deg, 30), []
     if load_kg:
         pose, box = in_the_jaws(SO101, pose, (0.015,) * 3)
@@ -33,7 +33,7 @@ async def on_a_table(folder, motor, load_kg=0, table_error_m=0, zero_errors_deg=
     with physical_servos(folder, things, pose, motor=motor, zero_errors_deg=zero_errors_deg) as servos:
         physics = servos.physics
         with profile_store(servos.identity).update() as profile:
-            profile.table_m = -table_error_m
+            profile.table_m = -table_error_m if aligned else None
         async with bench(servos, "lerobot:real") as arm:
             if load_kg:
                 # The weight floats until it has been gripped, as if someone held it there.

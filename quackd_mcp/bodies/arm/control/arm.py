@@ -69,6 +69,7 @@ class Arm:
         self._controller = Controller(servos, self.speed, self._sag)
         self._interlock = setup.interlock
         self.gripper = self._controller.gripper
+        self._physical = servos.identity is not None
         self._halts = 0
         self._due_s: float | None = None
         self.overheated = False
@@ -190,6 +191,11 @@ class Arm:
         """Move the gripper, 0 being shut. Stopping at contact is a success: see `after.holding`."""
         return await self.follow([(None,) * GRIPPER + (to,)], 0, progress)
 
+    def pose_for(self, action: Pose) -> Pose:
+        """Where a policy's action puts the arm. On a real arm it learned to aim above that, by the sag."""
+        within = clamp_pose(action, self.mapping.limits)
+        return self._sag.settled(within) if self._physical and all(map(isfinite, action)) else action
+
     async def step(self, target: Pose, seconds: float) -> MotionResult:
         """One of a stream of targets: head for it, cut to the travel, for `seconds`. Nothing waits for arrival."""
         if not all(map(isfinite, target)):
@@ -235,7 +241,7 @@ class Arm:
 
     def _table_watch(self, end: Pose, held: Box | None) -> TableWatch | None:
         table_m = self.saved.profile.table_m
-        table = TableWatch(self.mapping, table_m or 0.0, held, aligned=table_m is not None)
+        table = TableWatch(self.mapping, table_m or 0.0, held, physical=self._physical, aligned=table_m is not None)
         # A pose that was taught on the arm may lie on the table.
         return table if table.clearance_m(end) > table.touching_m(end) + CLEAR_M else None
 

@@ -33,6 +33,14 @@ class SagModel:
         (scale, load_kg), (own, per_kg) = self.estimate, self._terms(pose)
         return {joint: scale * own[joint] + load_kg * per_kg[joint] for joint in BEARING}
 
+    def settled(self, goal: Pose) -> Pose:
+        """Where the arm comes to rest under `goal`, with nothing added to it."""
+        pose = goal
+        for _ in range(3):
+            lift = self.lift(pose)
+            pose = tuple(value - lift.get(joint, 0) for joint, value in enumerate(goal))
+        return pose
+
     def learn(self, pose: Pose, short_by: Mapping[int, float], holding: bool) -> None:
         """Move the estimate, by least squares, towards one that adds `short_by` to these joints' goals.
 

@@ -12,7 +12,7 @@ _TOUCHING_M, CLEAR_M = 0.0003, 0.001
 # What an alignment leaves of the zero errors hides this much more for each metre beyond this reach.
 _ZERO_ERROR_PER_M, _ZERO_ERROR_FROM_M = 0.02, 0.2
 # An arm that is kept this far above its goal, and is this near the table, is taken to be resting on it.
-HELD_UP_M, _NEAR_M = 0.0025, 0.04
+HELD_UP_M, _NEAR_M, _NEAR_UNALIGNED_M = 0.0025, 0.04, 0.08
 # The arm comes down no faster than this speed, plus what would use up its clearance in this time.
 _LANDING_M_PER_S, _LANDING_S = 0.01, 0.2
 
@@ -23,8 +23,9 @@ class TableWatch:
     table_m: float
     held: Box | None = None
     """In the frame of the hand."""
+    physical: bool = False
     aligned: bool = False
-    """Whether the table's height was measured, with a real arm whose zeros are never exact."""
+    """Whether a physical arm's zeros and its table's height were measured. They are still not exact."""
 
     def clearance_m(self, pose: Pose) -> float:
         """From the table to the lowest point of the forearm, the hand and what it holds."""
@@ -54,4 +55,5 @@ class TableWatch:
     def too_high_m(self, setpoint: Pose, position: Pose) -> float:
         """How far the arm is above where it was sent, if that is near the table."""
         meant_m = self.clearance_m(setpoint)
-        return self.clearance_m((*position[:-1], setpoint[-1])) - meant_m if meant_m < _NEAR_M else 0
+        near_m = _NEAR_UNALIGNED_M if self.physical and not self.aligned else _NEAR_M
+        return self.clearance_m((*position[:-1], setpoint[-1])) - meant_m if meant_m < near_m else 0

@@ -96,7 +96,7 @@ class Segment:
     async def _step(self, action: Pose, seconds: float) -> MotionResult:
         """Policies graze the table as they grasp, so after a refusal the arm waits a while for one that passes."""
         try:
-            moved = await self.arm.step(action, seconds)
+            moved = await self.arm.step(self.arm.pose_for(action), seconds)
             self._passed_at = self.now()
             return moved
         except Refused as refusal:

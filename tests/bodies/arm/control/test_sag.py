@@ -8,7 +8,7 @@ from quackd_mcp.bodies.arm.backends.sim.physics import Physics
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.models.catalogue import SO100, SO101
 from quackd_mcp.bodies.arm.models.motor import STS3215_MOTOR
-from tests.support.arm import rigged
+from tests.support.arm import physical_servos, rigged
 from tests.support.commands import on_asyncio
 from tests.support.sag import on_a_table
 from tests.support.sim import bench
@@ -48,6 +48,21 @@ async def test_a_table_that_is_higher_than_was_measured_fails_the_move_and_is_no
         result = await arm("move_to", x=0.25, y=0, z=0)
         await arm.body.arm.dwell(0.5)
         assert result.gate == "failed" and "has met the table" in result.summary and arm.forces[-1] < 0.5
+
+
+async def test_zeros_that_are_out_by_more_than_the_unaligned_margin_covers_fail_the_move(tmp_path):
+    async with on_a_table(tmp_path, STS3215_MOTOR, zero_errors_deg=(0, 5, 4, 4, 0), aligned=False) as arm:
+        result = await arm("move_to", x=0.39, y=0, z=0.044)
+        assert max(arm.forces) > 0 and result.gate == "failed"
+
+
+async def test_a_policys_action_reaches_a_real_arms_servos_as_it_is(tmp_path):
+    with physical_servos(tmp_path, pose=(0, 0, 0, 0, 0, 30)) as servos:
+        async with rigged(servos) as rig:
+            for _ in range(15):
+                assert (await rig.arm.step(rig.arm.pose_for((0, -5, 0, 0, 0, 30)), 0.1)).ok
+            assert rig.goals[-1][1] == pytest.approx((0, -5, 0, 0, 0, 30), abs=0.1)
+            assert rig.arm.snapshot.position == pytest.approx(rig.arm.snapshot.setpoint, abs=0.7)
 
 
 async def test_an_arm_that_sinks_to_the_table_in_mid_path_fails():

@@ -66,7 +66,7 @@ async def test_a_segment_keeps_to_the_speed_the_range_and_the_budget(driven):
         assert "does not show that the instruction was carried out" in moved.summary
         assert moved.data["policy_s"] == pytest.approx(1, abs=0.05)
         assert moved.data["actions_cut"] == moved.data["actions"] > 10
-        assert 45 < call.body.arm.snapshot.position[0] <= 91
+        assert 40 < call.body.arm.snapshot.position[0] <= 91
         idle = await call("manipulate", instruction={})
         assert (idle.ok, idle.summary[:20]) == (False, "the arm did not move")
         empty = await call("pick", target={0: 0}, max_s=60)
