@@ -119,7 +119,8 @@ class Console:
 
     async def _resume_stored(self, request: Request) -> Response:
         shown = (latch for latch in LATCHES.read().robots if latch_id(latch) == request.path_params["latch"])
-        if (latch := next(shown, None)) and await in_thread(partial(resume_stored, latch)):
+        latch = next(shown, None)
+        if latch is not None and await in_thread(partial(resume_stored, latch)):
             return JSONResponse({"ok": True, "summary": "The halt is cleared. Its next server may move it."})
         return JSONResponse(
             {"ok": False, "summary": "Its halt has changed since it was shown, so nothing was resumed."}

@@ -34,7 +34,7 @@ def entries(servers: Servers, latches: Sequence[SavedLatch]) -> list[Entry]:
     for latch in latches:
         if latch.halted and latch.identity not in served:
             entry = _entry(latch_id(latch), latch.name, stored_conditions(latch))
-            found.append(entry | {"resume": [{"path": f"stored/{entry['id']}", "body": {}}]})
+            found.append(entry | {"stored": latch.identity, "resume": [{"path": f"stored/{entry['id']}", "body": {}}]})
     return sorted(found, key=lambda entry: (-entry["severity"], entry.get("covered", False), entry["name"]))
 
 

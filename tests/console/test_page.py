@@ -183,6 +183,7 @@ async def test_an_unplugged_arm_is_a_fault_and_its_unread_halt_outlives_its_serv
                 await expect(phone.locator(".attention")).to_contain_text("No server is running")
                 await press(phone.get_by_role("button", name="Resume left-arm"))
                 await expect(headline).to_have_text("No server is running")
+                await expect(page.locator("#notice.bad")).to_be_hidden()
     assert not any(latch.halted for latch in LATCHES.read().robots)
 
 

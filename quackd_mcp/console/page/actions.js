@@ -70,7 +70,12 @@ export async function act(name, requests) {
 export function noteExit({ name, status, conditions }) {
   const exited = `The server of ${name} exited at ${new Date().toLocaleTimeString()}`;
   const unsafe = status.hardware && (status.moving || conditions[0].tone === "danger");
-  const servedAgain = ({ robots }) => robots.some((robot) => robot.status?.identity === status.identity && robot.status.in_use);
-  if (unsafe) notify({ ok: false, summary: `${exited}, and the robot was not seen to be still.` }, servedAgain);
+  let wasHalted = false;
+  function servedOrResumed({ robots }) {
+    const halted = robots.some(({ stored }) => stored === status.identity);
+    wasHalted ||= halted;
+    return (wasHalted && !halted) || robots.some((robot) => robot.status?.identity === status.identity && robot.status.in_use);
+  }
+  if (unsafe) notify({ ok: false, summary: `${exited}, and the robot was not seen to be still.` }, servedOrResumed);
   else if (byId("notice").hidden) notify({ ok: true, summary: `${exited}.` });
 }

@@ -60,7 +60,8 @@ function table(columns) {
 
 const decimals = (number) => Math.min(String(number).split(".")[1]?.length ?? 0, 3);
 
-export function showReadings({ readings, status }) {
+export function showReadings({ readings, status, fault }) {
+  if (fault && !Object.keys(readings ?? {}).length) return fill(byId("readings"), [make("p", "The robot cannot be read.")]);
   if (!readings) {
     const why = status.in_use || !status.hardware ? "Reading the robot." : "The robot stays closed until a client calls.";
     return fill(byId("readings"), [make("p.quiet", why)]);
