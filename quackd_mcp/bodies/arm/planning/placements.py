@@ -79,10 +79,9 @@ class _Search:
     def plan(self) -> GraspPlan | None:
         onto, spot = self._to.onto, self._to.spot
         if spot:
-            ways = [self.standing(spot, self._yaws(spot))]
+            ways = [self.standing(spot, self.yaws(spot))]
         else:
-            assert onto
-            ways = [self._on_free_spots(spots_on(onto, packed=onto.hollow))]
+            ways = [self._on_free_spots(spots_on(onto, packed=onto.hollow) if onto else self._bare_table())]
         if onto and onto.hollow:
             spots = np.array([spot]) if spot else spots_on(onto)
             ways += [self._dropped_in(onto, spots), self._stood_in(onto, spots)]
@@ -92,6 +91,8 @@ class _Search:
         onto, spot = self._to.onto, self._to.spot
         if self._collision:
             return self._collision.brief
+        if not onto and not spot:
+            return "no bare spot within reach has room for it"
         if spot or self._had_room:
             place = (*spot, self._surface_m) if spot else onto.box.centre if onto else _NOWHERE
             return (
@@ -105,7 +106,9 @@ class _Search:
 
     def free(self, spots: Spots) -> Iterator[tuple[tuple[float, float], list[float]]]:
         """The spots with room, each with the yaws at which it has. Those that are like an earlier one are left out."""
-        yaws = self._yaws(spots[0])
+        if not len(spots):
+            return
+        yaws = self.yaws(spots[0])
         places = np.c_[spots, np.full(len(spots), self._centre_m(self._held.half[2]))]
         roomy = np.array([self._roomy(self._upright_at(yaw), places) for yaw in yaws])
         while roomy.any():
@@ -130,6 +133,16 @@ class _Search:
             if tilt <= MOST_TILT and (pose := self._pose(centre, pitch, opening)):
                 yield _Release(pose, bool(lift_m))
 
+    def _bare_table(self) -> Spots:
+        """Spots within easy reach that are on no mark, the nearest to the hand first."""
+        model, (nearest_m, furthest_m) = self._model, self._model.top_down_reach_m
+        spots = grid(furthest_m, furthest_m)[::3]
+        radii = np.linalg.norm(spots, axis=1)
+        spots = np.add(spots[(spots[:, 0] > 0) & (nearest_m <= radii) & (radii <= furthest_m)], (model.pan_axis_x, 0))
+        marks, reach_m = [thing for thing in self._planner.things if thing.flat], math.hypot(*self._held.half[:2])
+        bare = [not any(mark.covers((x, y, 0), -reach_m) for mark in marks) for x, y in spots.tolist()]
+        return nearest_first(spots[bare], self._held.seen_from(model.hand_frame(self._start)).centre)
+
     def _on_free_spots(self, spots: Spots) -> Iterator[_Release]:
         for spot, yaws in islice(self.free(spots), _MOST_SPOTS):
             yield from islice(self.standing(spot, yaws), 2)
@@ -140,7 +153,7 @@ class _Search:
         contents = [thing.box.top for thing in self._planner.things if is_inside(thing, container)]
         for rest_m in (self._surface_m, *sorted(top for top in contents if top + 2 * half_m <= rim_m)):
             places = np.c_[spots, np.full(len(spots), rest_m + self._gap_m + half_m)]
-            for yaw in self._yaws(spots[0]):
+            for yaw in self.yaws(spots[0]):
                 axes = self._upright_at(yaw)
                 for place in places[self._roomy(axes, places, hand=False, above_m=rest_m + _DROP_M)][:1]:
                     self._had_room = True
@@ -207,7 +220,7 @@ class _Search:
         landed = Box(upright((*box.centre[:2], self._surface_m + box.half[2]), box.frame.yaw), box.half)
         return GraspPlan(*way, exits[collisions.index(None)], landed, release.dropped)
 
-    def _yaws(self, spot: Sequence[float]) -> list[float]:
+    def yaws(self, spot: Sequence[float]) -> list[float]:
         """The ways that it may be turned, the one that needs the least roll first."""
         pan, (x, y, _), onto = -self._model.bearing_of((spot[0], spot[1], 0)), self._held.half, self._to.onto
         up = self._held.frame.z
@@ -269,7 +282,8 @@ class _Search:
 
 def _advice(planner: Planner, start: Angles, held: Target, to: Destination) -> str:
     """The nearest spot that works: on the same thing if there is one, else on the table."""
-    asked = to.spot or (to.onto.box.centre[:2] if to.onto else (0, 0))
+    if (asked := to.spot or (to.onto.box.centre[:2] if to.onto else None)) is None:
+        return ""
     on_table = replace(to, onto=None, spot=asked)
     choices = [
         (
@@ -299,4 +313,4 @@ def _within_reach(search: _Search, planner: Planner, spot: Sequence[float]) -> S
     )
     easy = model.pan_axis_x + radius * math.cos(bearing), radius * math.sin(bearing)
     line = np.linspace(spot, easy, _MOST_SPOTS)
-    return np.asarray(next((each for each in line if next(search.standing(each, search._yaws(each)), None)), easy))
+    return np.asarray(next((each for each in line if next(search.standing(each, search.yaws(each)), None)), easy))

@@ -13,7 +13,7 @@ from quackd_mcp.bodies.arm.control.controller import Snapshot
 from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage
 from quackd_mcp.bodies.arm.models.joints import GRIPPER
 from quackd_mcp.bodies.arm.planning.contact import ContactRules
-from quackd_mcp.bodies.arm.planning.targets import Target, is_inside, riding_on, support_of
+from quackd_mcp.bodies.arm.planning.targets import Target, is_inside, riding_on, support_of, words_of
 from quackd_mcp.bodies.arm.verbs.arguments import Metres, Words
 from quackd_mcp.bodies.arm.verbs.handling import Handling, Interrupted, NeedsALook, in_or_on
 from quackd_mcp.bodies.arm.verbs.joints import CLOSE, OPEN
@@ -59,7 +59,7 @@ class Pick(Where):
 
 
 class Place(Where):
-    target: Words | None = Field(None, description="What to set it on, or in if that is hollow.")
+    target: Words | None = Field(None, description='What to set it on or in. "table" is the nearest bare spot.')
     z: Metres | None = Field(None, description="The height of its centre. By default it rests on whatever is there.")
     yaw: Yaw | None = Field(None, description="Degrees, as locate gives them.")
 
@@ -224,7 +224,9 @@ class PickAndPlace(Handling):
             raise Refused("nothing is held any more")
         others, spot = self._scene.loose(seen, now), None
         onto: Target | None
-        if args.x is None or args.y is None:
+        if _means_the_table(args.target, seen):
+            onto = None
+        elif args.x is None or args.y is None:
             onto = self._locator.choose(args.target or "", seen)
             if onto in seen and onto.name not in {other.name for other in others}:
                 raise Refused(f"{onto.name} is what the gripper holds; name what to set it on")
@@ -270,6 +272,11 @@ class PickAndPlace(Handling):
         return moved.after
 
 
+def _means_the_table(name: str | None, seen: Sequence[Target]) -> bool:
+    asked = words_of(name or "")
+    return asked in (("table",), ("the", "table")) and all(words_of(thing.name) != ("table",) for thing in seen)
+
+
 def _holding(args: Place, reading: Reading) -> str | None:
     return None if reading.holding else "nothing is held; gripper(open=true) opens an empty gripper"
 
@@ -288,6 +295,8 @@ def _misplaced(args: Place, task: _GraspTask, found: Target, under: Target | Non
         and not (support_of(found, [onto]) and (under is None or under.flat or under.name == onto.name))
     ):
         return f"that is not on {onto.name}"
+    elif args.target and not onto and under:
+        return "that is not the bare table"
     if miss_m > LANDED_WITHIN_M + found.error_m and not (args.target and (task.plan.dropped or found.shape in _ROLLS)):
         return "that is too far"
     if args.yaw is not None and not found.round:

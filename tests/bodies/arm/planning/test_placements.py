@@ -52,6 +52,13 @@ async def test_a_refusal_names_a_spot_that_works_and_yaw_turns_the_thing():
         assert math.remainder(math.degrees(lies(arm, "pen").frame.yaw) + 30, 180) == pytest.approx(0, abs=5)
 
 
+async def test_the_table_as_a_target_is_the_nearest_spot_off_every_mark():
+    async with simulated(scene(pad={"shape": "pad", "size": 0.06, "position": (0.2, -0.06)}, **TWO)) as arm:
+        await arm.must("pick", target="a")
+        assert (await arm.must("place", target="the table")).data["on"] == "table"
+        assert 0.045 < math.dist(arm.where("a")[:2], (0.2, -0.06)) < 0.065
+
+
 async def test_a_named_spot_is_a_target():
     async with simulated() as arm:
         spot = (await arm.must("locate", pixel=[420, 290], name="corner")).data["position"]
