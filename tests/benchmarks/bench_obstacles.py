@@ -75,7 +75,9 @@ class Contacts:
         self._arm = (model.geom_bodyid > 0) & (model.geom_bodyid <= jaw + holding)
         self._moving = self._arm & (model.geom_bodyid >= upper_arm)
         self._wide = copy.copy(model)
-        self._wide.geom_margin[~self._arm] = CLEAR_M
+        self._wide.geom_margin[~self._arm] = self._wide.body_margin[:] = CLEAR_M
+        # The bounds that it uses were compiled without the margin.
+        self._wide.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
         self._trial = mujoco.MjData(self._wide)
 
     def watch(self):
