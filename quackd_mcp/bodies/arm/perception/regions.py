@@ -24,7 +24,7 @@ _LEAST_DIFFERENCE = 0.035
 # An edge rises by at least this share of its contrast in one pixel. A penumbra or a glare rises more slowly.
 _SHARP = 0.13
 _PATTERN_SLOPE, _NEARLY, _TEXTURE_EDGES = 0.03, 0.72, 0.12
-_TABLE, _CERTAIN = 1, 2
+_TABLE, _CERTAIN, _MOST_FACES = 1, 2, 120
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
     markers[~differs & shrunk(~edges, 1)] = _TABLE
     markers[~grown((evidence > 1) | certain | grown(cores | shrunk(doubtful, 3), 1), 1)] = _TABLE
     markers[certain] = _CERTAIN
-    faces = components(cores, LEAST_PIXELS / 2, margin=10)
+    faces = components(cores, LEAST_PIXELS / 2)[:_MOST_FACES]
     for number, (window, own) in enumerate(faces, _CERTAIN + 1):
         markers[window][own] = number
     cv2.watershed(view.rgb, markers)
@@ -89,14 +89,17 @@ def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
         np.copyto(markers, shifted, where=markers < 0)
 
     size = cv2.magnitude(brightness, tint)
-    bare = (markers == _TABLE) & seen
+    bare = (markers == _TABLE) & seen & ~shrunk(differs & (darkening > 0.3), 3)
     sharpness = cv2.dilate(slope, square) / (cv2.dilate(size, np.ones((9, 9), np.uint8)) + 1e-3)
     certain, kept = markers == _CERTAIN, np.zeros_like(markers)
     for window, own in components(certain, 1, margin=3):
         if own.sum() < LEAST_PIXELS or not _sharp(own, bare[window], sharpness[window]):
             certain[window] &= ~own
-    for number, (window, _) in enumerate(faces, _CERTAIN + 1):
-        own = markers[window] == number
+    numbers = markers.astype(np.uint8)
+    for number in range(_CERTAIN + 1, _CERTAIN + 1 + len(faces)):
+        left, top, width, height = cv2.boundingRect((numbers == number).view(np.uint8))
+        window = slice(max(top - 2, 0), top + height + 2), slice(max(left - 2, 0), left + width + 2)
+        own = numbers[window] == number
         if own.sum() >= LEAST_PIXELS and _sharp(own, bare[window], sharpness[window]):
             kept[window][own] = number
     return Regions(certain, kept)

@@ -32,11 +32,13 @@ class Form(IntEnum):
 
 
 # Scores are negative log likelihoods. A form with more free lengths has to fit better by this much.
-_HANDICAPS = np.array([1.6, 0.4, 1.2, 0, 2.4])
+_HANDICAPS = np.array([1.7, 0.2, 1.3, 0, 2.4])
+# How far the top of each form shifts for one unit of lean. The taller a form usually is, the further.
+_LEANS = np.array([1, 1.5, 0.5, 0, 1])
 # About how many independent measurements an outline holds, and the most that the edges inside it can add.
 _MEASUREMENTS, _EDGE_WORTH = 12, 5.0
-# A solid that scores within this of the best cannot be ruled out.
-_RIVAL = 1.2
+# A solid that scores within this of the best cannot be ruled out. One that is far off has to be twice as plainly worse.
+_RIVAL, _FAR_M = 1.1, 0.02
 # How far a true outline is from the one found: in pixels, and as a share of the size.
 _NOISE_PX, _NOISE_SHARE = 0.35, 0.006
 # Shares of the size. A calibration that is a few degrees out makes upright things lean, and real corners are round.
@@ -118,8 +120,8 @@ class _Tangents:
     open: Mask
     """Whether the thing may reach past each plane, behind something."""
     origin: Points
-    leaning: Points
-    """How far a solid reaches along each normal when its top shifts sideways by one unit."""
+    right: Points
+    """The level direction that is across the line of sight."""
     noise_m: float
     usual: Points
     """What the unknowns would be guessed to be, unseen."""
@@ -161,8 +163,7 @@ def _tangents(view: View, patch: Patch, base_m: float) -> _Tangents:
     usual = np.array([0, 0, 0.35 * size_m, 0.35 * size_m, 0.7 * size_m, 0, pixel_m])
     spreads = np.array([1, 1, 5 * size_m, 5 * size_m, 5 * size_m, _LEAN * size_m, pixel_m / 2 + _ROUNDING * size_m])
     pull = (noise_m / spreads) ** 2 * len(normals) / _MEASUREMENTS
-    leaning = normals @ right * np.clip(0.5 + 10 * normals[:, 2], 0, 1)
-    return _Tangents(normals, normals @ (view.camera.eye - origin), open_, origin, leaning, noise_m, usual, pull)
+    return _Tangents(normals, normals @ (view.camera.eye - origin), open_, origin, right, noise_m, usual, pull)
 
 
 def _design(tangents: _Tangents, forms: Array, yaws: Points) -> Points:
@@ -177,7 +178,7 @@ def _design(tangents: _Tangents, forms: Array, yaws: Points) -> Points:
     lying = forms == Form.LYING_CYLINDER
     rows[lying, :, 3], rows[lying, :, 4] = np.sqrt(np.maximum(1 - along[lying] ** 2, 0)) + z, 0
     rows[forms == Form.CYLINDER, :, 2:4] = np.stack([level, 0 * z], axis=1)
-    rows[..., 5] = tangents.leaning
+    rows[..., 5] = np.outer(_LEANS[forms], tangents.normals @ tangents.right * np.clip(0.5 + 10 * z, 0, 1))
     rows[..., 6] = 1 - rows[..., 2] - rows[..., 3] - np.where(lying[:, None], -z, np.abs(z))
     rows[forms == Form.SPHERE, :, 2:] = np.outer(1 + z, (1, 0, 0, 0, 0))
     rows[forms == Form.TAPERED, :, 6] = 0
@@ -210,7 +211,7 @@ class _Solids:
         width = np.where(lying | (self.forms == Form.BOX), b, a)
         return np.stack([a, width, np.where(lying | ball, width, np.maximum(h, 0) / 2)], axis=1)
 
-    def scores(self, noise_m: float) -> Points:
+    def scores(self, tangents: _Tangents) -> Points:
         a, b, h = self.values[:, 2:5].T
         possible = (self.halves[:, :2].min(axis=1) > 0.001) & (h > -FLAT_M)
         possible &= (self.forms != Form.TAPERED) | ((a > 0.022) & (0.55 * a < b) & (b < 0.9 * a) & (h > a))
@@ -220,10 +221,14 @@ class _Solids:
             np.clip(5 * (1.9 - a / np.maximum(b, 1e-6)), 0, 4),
             np.interp(height / narrow, (1.1, 1.5, 6), (0, 1.6, 4)),
         )
-        lopsided = np.where(self.forms == Form.LYING_CYLINDER, stubby, tall * (self.forms == Form.BOX))
+        # One that points at the camera looks like one that stands, and to point there takes a coincidence.
+        pointing = 1.5 * (np.abs(np.cos(self.yaws) * tangents.right[0] + np.sin(self.yaws) * tangents.right[1]) < 0.3)
+        lopsided = np.where(
+            self.forms == Form.LYING_CYLINDER, stubby + pointing * (a < 5 * b), tall * (self.forms == Form.BOX)
+        )
         # Few are thin without being flat, and few flat ones are narrow.
         lopsided += np.where(height < FLAT_M, 1.0 + 2 * (narrow < LEAST_MARK_M), 2.0 * (height < THIN_M))
-        likely = _MEASUREMENTS / 2 * np.log(1 + self.squares / noise_m**2) + _HANDICAPS[self.forms] + lopsided
+        likely = _MEASUREMENTS / 2 * np.log(1 + self.squares / tangents.noise_m**2) + _HANDICAPS[self.forms] + lopsided
         return np.asarray(likely + 1e3 * ~possible)
 
 
@@ -297,8 +302,9 @@ def roughness(view: View, patch: Patch) -> float:
     return float(np.median(steps)) if len(steps) else 0.0
 
 
-def _edge_evidence(view: View, patch: Patch, solids: _Solids, origin: Points) -> Points:
-    points, shares = _inner_edges(solids, origin, np.array(view.camera.eye))
+def _edge_evidence(view: View, patch: Patch, solids: _Solids, tangents: _Tangents) -> Points:
+    points, shares = _inner_edges(solids, tangents.origin, np.array(view.camera.eye))
+    points += np.outer(solids.values[:, 5] * _LEANS[solids.forms], tangents.right)[:, None, None]
     pixels = view.pixels(points) - patch.corner
     along = np.gradient(pixels, axis=2)
     across = along[..., ::-1] * (1, -1) / (np.linalg.norm(along, axis=-1, keepdims=True) + 1e-9)
@@ -309,9 +315,9 @@ def _edge_evidence(view: View, patch: Patch, solids: _Solids, origin: Points) ->
         return np.asarray(cv2.remap(image, at[..., 0], at[..., 1], cv2.INTER_LINEAR).reshape(*pixels.shape[:3], -1))
 
     # An edge is a step that stands out from those beside it, unlike the blur of the outline or a curve's shading.
-    steps = np.diff([sampled(levels, offset) for offset in (-3.3, -1.1, 1.1, 3.3)], axis=0)
+    steps = np.diff([sampled(levels, offset) for offset in (-3.6, -1.2, 1.2, 3.6)], axis=0)
     before, here, after = np.abs(np.sort(steps, axis=3)[:, :, :, len(_ALONG) // 2]).max(axis=-1)
-    contrast = np.maximum(here - np.maximum(before, after), 0)
+    contrast = np.maximum(here - 0.8 * np.maximum(before, after), 0)
     inside = sampled(shrunk(patch.mask, 2).astype(np.float32), 0).mean(axis=(2, 3)) > 0.6
     evidence = np.sum(shares * np.where(inside, contrast / (contrast + _FAINT), _UNTOLD), axis=1)
     # The lack of an edge speaks for a flat thing, but only on a surface that would show one.
@@ -327,26 +333,27 @@ def fit_solid(view: View, patch: Patch, base_m: float) -> Fit | None:
     tangents = _tangents(view, patch, base_m)
     noise_m = tangents.noise_m
     solids = _solve(tangents, _FIRST_FORMS, _FIRST_YAWS)
-    scores, turned = solids.scores(noise_m), np.array([Form.BOX, Form.LYING_CYLINDER])
+    scores, turned = solids.scores(tangents), np.array([Form.BOX, Form.LYING_CYLINDER])
     best_yaws = [solids.yaws[np.where(solids.forms == form, scores, np.inf).argmin()] for form in turned]
     finer = np.add.outer(best_yaws, np.linspace(-0.6, 0.6, 12) * _YAW_STEP)
     solids += _solve(tangents, np.repeat(turned, 12), finer.ravel())
 
-    scores = solids.scores(noise_m)
+    scores = solids.scores(tangents)
     with_height = np.isin(solids.forms, (Form.BOX, Form.CYLINDER))
     solids += _other_heights(tangents, solids[np.where(with_height, scores, np.inf).argsort()[:4]])
-    scores = solids.scores(noise_m)
+    scores = solids.scores(tangents)
     likeliest = scores.argsort()[:_JUDGED]
     solids, scores = solids[likeliest], scores[likeliest]
     if scores[0] >= 1e3:
         return None
-    edges = _edge_evidence(view, patch, solids, tangents.origin)
+    edges = _edge_evidence(view, patch, solids, tangents)
     scores -= _EDGE_WORTH * edges
     best = int(scores.argmin())
 
     halves = solids.halves
     centres = tangents.origin + np.column_stack([solids.values[:, :2], halves[:, 2]])
-    apart_m = np.linalg.norm(centres[scores < scores[best] + _RIVAL] - centres[best], axis=1).max()
+    distances = np.linalg.norm(centres - centres[best], axis=1)
+    apart_m = distances[scores < scores[best] + np.where(distances > _FAR_M, 2 * _RIVAL, _RIVAL)].max()
     covariance = solids.covariances[best]
     at_this_height = covariance - np.outer(covariance[4], covariance[4]) / covariance[4, 4]
     spread_m = math.sqrt(np.trace(at_this_height[:2, :2]) * (solids.squares[best] + noise_m**2) * 8)

@@ -38,7 +38,7 @@ from quackd_mcp.bodies.arm.perception.view import (
 from quackd_mcp.bodies.arm.planning.targets import Target
 from quackd_mcp.common.geometry import Box, upright
 
-_REACH_M, _WIDEST_M, _SMALLEST_M = 0.5, 0.35, 0.008
+_REACH_M, _WIDEST_M, _SMALLEST_M, _SLIVER_M = 0.5, 0.35, 0.008, 0.009
 # The most work that one frame is given: patches, and the neighbours of one that may be its faces.
 _MOST_PATCHES, _MOST_FACES, _MOST_UNIONS = 40, 5, 4
 _MOST_MISS, _MOST_DOUBT_M, _MOST_CONCAVITY, _PATTERNED = 2.6, 0.01, 0.06, 0.12
@@ -137,6 +137,8 @@ class Tabletop:
             2 * fit.box.half[2] < THIN_M and (patterned or 2 * fit.box.half[1] < LEAST_MARK_M)
         ):
             doubt = HIDDEN if cut else DOUBTFUL
+        elif 2 * max(fit.box.half[1:]) < _SLIVER_M:
+            doubt = "it is so thin that it may be a part of something"
         elif cut and fit.hidden > (0.1 if self.at_edge(patch) else 0.6 if fit.flat else 0.3 if _is_long(fit) else 0.42):
             doubt = HIDDEN
         return Detection(patch, fit, doubt)
@@ -172,7 +174,10 @@ class Tabletop:
             if seed >= len(parts) and self._like_a_shadow(replace(blob, mask=left[seed])) and len(pieces) < 3:
                 continue
             best, used = self._best_union(blob, pieces, len(parts))
-            if best and (whole := self.completed(best, replace(blob, mask=left[seed]))):
+            whole = best and (
+                self._pale_whole(blob, pieces, best) or self.completed(best, replace(blob, mask=left[seed]))
+            )
+            if whole and (seed < len(parts) or (self._substantial(whole.patch) and not _cast_by(found, whole.patch))):
                 things, used = (
                     [whole],
                     [n for n in left if n in used or _encloses(whole.patch, replace(blob, mask=left[n]))],
@@ -193,7 +198,27 @@ class Tabletop:
         for mask in whole_parts(np.any([np.zeros_like(inside), *rest], axis=0), 4 * LEAST_PIXELS):
             if not _cast_by(found, replace(blob, mask=mask)) and (faint := self._faint(replace(blob, mask=mask))):
                 found.append(faint)
-        yield from found
+        yield from self._rejoined(blob, found)
+
+    def _rejoined(self, blob: Patch, found: list[Detection]) -> list[Detection]:
+        """Patterned parts that touch are one thing, which fell apart where its pattern is like the table."""
+        patterned = [it for it in found if roughness(self.view, it.patch) > _PATTERNED]
+        for one, other in combinations(patterned, 2):
+            if one.patch.shared(replace(other.patch, mask=grown(other.patch.mask, 5))):
+                both = _hull_of(blob, np.concatenate([it.patch.hull + it.patch.corner for it in (one, other)]))
+                if whole := self.judged(both):
+                    return self._rejoined(blob, [whole, *(it for it in found if it not in (one, other))])
+        return found
+
+    def _pale_whole(self, blob: Patch, pieces: dict[int, Mask], best: Detection) -> Detection | None:
+        """A pale curved side passes through the table's own shade, so its lit and its dim parts are apart."""
+        brightness, *tint = self.contrast(best.patch)
+        sides = [mask for mask in pieces.values() if not self._as_dark_as_shadows(replace(blob, mask=mask))]
+        if math.hypot(*tint) > 0.07 or brightness < -0.35 or not sides:
+            return None
+        hull = _hull_of(blob, replace(blob, mask=np.any(sides, axis=0)).hull + blob.corner)
+        whole = self.judged(hull) if best.doubt or hull.area > 1.1 * best.patch.area else None
+        return whole if whole and not whole.doubt and whole.fit.miss < 1.8 and not whole.fit.flat else None
 
     def _best_union(self, blob: Patch, pieces: dict[int, Mask], certain: int) -> tuple[Detection | None, list[int]]:
         """The first piece, with whichever of the others make it most like one solid."""
@@ -420,6 +445,12 @@ def _cast_by(things: Sequence[Detection], faces: Patch) -> bool:
 
 def _encloses(outer: Patch, inner: Patch) -> bool:
     return outer.area > inner.area and outer.shared(inner) > inner.area / 2
+
+
+def _hull_of(blob: Patch, pixels: Array) -> Patch:
+    """The convex patch around some pixels of the frame."""
+    corners = cv2.convexHull((pixels - blob.corner).astype(np.int32))
+    return _cropped(blob, cv2.fillConvexPoly(np.zeros(blob.mask.shape, np.uint8), corners, (1,)).view(bool))
 
 
 def _cropped(patch: Patch, mask: Mask) -> Patch:
