@@ -2,7 +2,8 @@
 
 The frame is 1280 by 720, drawn with noise, and has ten things. The time is the process's processor time for the whole
 call, with its numbered picture, so it is what one core would take. The check for a moved camera is not in it.
-`stop` is timed on a stdio server with `--camera-only`: once as a second task calls `locate` without a pause, once with none.
+`stop` is timed on a stdio server with `--camera-only`: once as a second task calls `locate` without a pause,
+and once with none.
 """
 
 import math

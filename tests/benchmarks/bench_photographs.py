@@ -1,9 +1,9 @@
 """`locate` on 24 photographs of an SO-101 owner's desk, in eight lightings, with that camera's measured lens and pose.
 
-Each frame goes to a fresh server, with no picture of the empty table. The arm's joints were not recorded, so it is taken
-to be folded. The purple cylinder is asked for by name and by one pixel of it. Its true place is model-labelled: a cylinder
-fitted to a segmentation model's outline, through the same calibration. The code was developed with these frames in
-view, so they are also shown as five worse cameras would have taken them.
+Each frame goes to a fresh server, with no picture of the empty table. The arm's joints were not recorded, so it is
+taken to be folded. The purple cylinder is asked for by name and by one pixel of it. Its true place is model-labelled: a
+cylinder fitted to a segmentation model's outline, through the same calibration. The code was developed with these
+frames in view, so they are also shown as five worse cameras would have taken them.
 """
 
 import anyio

@@ -37,6 +37,8 @@ _HANDICAPS = np.array([1.7, 0.2, 1.3, 0, 2.4])
 _LEANS = np.array([1, 1.5, 0.5, 0, 1])
 # About how many independent measurements an outline holds, and the most that the edges inside it can add.
 _MEASUREMENTS, _EDGE_WORTH = 12, 5.0
+# An edge that is longer than this is worth more.
+_LONG_EDGE_PX = 60
 # A solid that scores within this of the best cannot be ruled out. One that is far off has to be twice as plainly worse.
 _RIVAL, _FAR_M = 1.1, 0.02
 # How far a true outline is from the one found: in pixels, and as a share of the size.
@@ -347,7 +349,7 @@ def fit_solid(view: View, patch: Patch, base_m: float) -> Fit | None:
     if scores[0] >= 1e3:
         return None
     edges = _edge_evidence(view, patch, solids, tangents)
-    scores -= _EDGE_WORTH * edges
+    scores -= _EDGE_WORTH * edges * np.clip(math.sqrt(patch.area) / _LONG_EDGE_PX, 1, 2)
     best = int(scores.argmin())
 
     halves = solids.halves
