@@ -17,6 +17,10 @@ from quackd_mcp.contract.routines import ROUTINES, Routine
 
 app = App(name="routine", help="Keep programs that worked, and approve them.\n\nExample: `quackd routine list`")
 
+Kind = Annotated[
+    str | None, Parameter(help="The kind of robot, such as lerobot, if several have a routine of this name.")
+]
+
 
 @app.command
 def save(name: str, run_folder: Path, /, *, description: str | None = None) -> None:
@@ -60,27 +64,19 @@ def list_routines(*, as_json: Annotated[bool, Parameter(name="--json")] = False)
 
 
 @app.command
-def show(name: str, /, *, robot: str | None = None) -> None:
+def show(name: str, /, *, robot: Kind = None) -> None:
     """Show a routine's code.
 
     Example: `quackd routine show stack`
-
-    Args:
-        name: The routine.
-        robot: The kind of robot, such as lerobot, if several have a routine of this name.
     """
     _show(ROUTINES.read().find(name, robot))
 
 
 @app.command
-def approve(name: str, /, *, robot: str | None = None) -> None:
+def approve(name: str, /, *, robot: Kind = None) -> None:
     """Read a routine, and let the stepper start it with no model call. Any change to it voids the approval.
 
     Example: `quackd routine approve stack`
-
-    Args:
-        name: The routine.
-        robot: The kind of robot, such as lerobot, if several have a routine of this name.
     """
     _show(shown := ROUTINES.read().find(name, robot))
     if not agrees(
@@ -96,14 +92,10 @@ def approve(name: str, /, *, robot: str | None = None) -> None:
 
 
 @app.command
-def remove(name: str, /, *, robot: str | None = None) -> None:
+def remove(name: str, /, *, robot: Kind = None) -> None:
     """Remove a routine.
 
     Example: `quackd routine remove stack`
-
-    Args:
-        name: The routine.
-        robot: The kind of robot, such as lerobot, if several have a routine of this name.
     """
     with ROUTINES.update() as saved:
         saved.routines.remove(saved.find(name, robot))

@@ -61,7 +61,7 @@ class StartOptions:
 def read_program(path: Path) -> str:
     from quackd_mcp.contract.routines import MAX_CODE_CHARS
 
-    code = read_text(path.expanduser(), 4 * MAX_CODE_CHARS).replace("\r\n", "\n").replace("\r", "\n")
+    code = read_text(path.expanduser(), 4 * MAX_CODE_CHARS)
     if not code.strip():
         raise UsageError(f"{path}: the program is empty")
     if "\0" in code:

@@ -64,7 +64,7 @@ def _own(name: str, returns: str, note: str = "", /, **parameters: str) -> Funct
     return Function(name, schemas, list(parameters), returns, note)
 
 
-_THING = "{target, position: {x, y, z}, size: [x, y, z], yaw, on}"
+_THING = "{target, position: {x, y, z}, size: [x, y, z], yaw, on, hollow?}"
 OWN_FUNCTIONS = {
     function.name: function
     for function in (

@@ -170,6 +170,8 @@ class Interpreter:
         return FunctionCall(name, plain_args, plain_kwargs, self._line or 1, text)
 
     def _refusal(self, findings: list[dict[str, Any]]) -> ProgramExit | None:
+        # After a syntax error, the other findings are mostly its echoes.
+        findings = [each for each in findings if each["code"] == "invalid-syntax"][:1] or findings
         certain = [(each["location"]["row"], self._worded(each)) for each in findings if self._is_certain(each)]
         if not certain:
             return None

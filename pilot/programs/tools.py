@@ -1,6 +1,7 @@
 """The tools for programs and routines, as a model is shown them and as their arguments are read."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import dedent
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -8,20 +9,21 @@ from pydantic import BeforeValidator, Field
 from pilot.models.interface import ToolSpec
 from pilot.programs.functions import Function, is_own
 from quackd_mcp.common.schema import Args
+from quackd_mcp.common.yamlfile import unfenced
 from quackd_mcp.contract.results import State
 from quackd_mcp.contract.routines import PYTHON_TYPES, Code, Description, Routine, RoutineName, RoutineParameter
 
 RUN_PROGRAM, RESUME_PROGRAM, RUN_ROUTINE, SAVE_ROUTINE = "run_program", "resume_program", "run_routine", "save_routine"
 PROGRAM_TOOL_NAMES = (RUN_PROGRAM, RESUME_PROGRAM, RUN_ROUTINE, SAVE_ROUTINE)
 
-_OPENING = "Run a Python program. Each tool is a function that returns a dict {ok, summary, state, data}"
+_OPENING = "Run a Python program. Each tool is a function, costs its usual step, and returns {ok, summary, state, data}"
 _RULES = (
     "These cost no step. Reads are fresh, and raise RuntimeError for what they cannot tell.\n"
-    "Start with assess_task(verdict, reason). A tool that fails or is refused raises RuntimeError, so there is no "
-    "need to test ok; catch it only to try another way. A stop or a surprise ends the program. End with "
-    "declare_success(reason), which is sent only if a check has passed since the last motion: check each part of the "
-    "goal against readings, allowing a few degrees or millimetres. If the program ends without declaring, you are "
-    "shown what ran and what it printed.\n"
+    "Start with assess_task(verdict, reason). A tool that fails or is refused raises RuntimeError, so one that returns "
+    "did all that was asked; catch it only to try another way. End with declare_success(reason), which is sent only if "
+    "a check has passed since the last motion: check each part of the goal that a reading can show, allowing a few "
+    "degrees or millimetres. After a false check, an error, a surprise or no declaration, you get another turn and see "
+    "what ran and printed.\n"
     "math is imported. There are no files, network, numpy or yield, and list.sort's key cannot call the robot."
 )
 
@@ -63,8 +65,8 @@ RESUME_SPEC = ToolSpec(
 RUN_ROUTINE_SCHEMA = object_schema({"name": _TEXT, "arguments": {"type": "object"}}, "name")
 SAVE_SPEC = ToolSpec(
     SAVE_ROUTINE,
-    "Keep a program for later tasks, with its own assess_task and checks. Parameters are variables that it reads. "
-    "Without code, the last program is kept.",
+    "Keep a program for later tasks, with its own assess_task and checks. Have it read positions as it runs. "
+    "Parameters are variables that it reads. Without code, the last program is kept.",
     object_schema(
         {"name": _TEXT, "description": _TEXT, "code": _TEXT, "parameters": {"type": "array", "items": _PARAMETER}},
         "name",
@@ -88,6 +90,11 @@ def run_routine_spec(listing: Sequence[str]) -> ToolSpec:
         ["Run a saved program. It has its own verdict and checks, and may end the task.", *listing]
     )
     return ToolSpec(RUN_ROUTINE, description, RUN_ROUTINE_SCHEMA)
+
+
+def plain_code(code: str) -> str:
+    """Code as it is pasted from a chat or a page, made plain. Line numbers stay as they were."""
+    return dedent(unfenced(code.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")))
 
 
 def routine_line(routine: Routine) -> str:

@@ -125,7 +125,7 @@ class ProgramTools:
         runner = self._runner
         self.close()
         runner.checked = False
-        code = code.replace("\r\n", "\n").replace("\r", "\n")
+        code = tools.plain_code(code)
         runner.events.emit(
             ProgramRow(step=runner.steps, code=code, source=call.source, routine=routine, arguments=inputs or None)
         )
@@ -148,10 +148,14 @@ class ProgramTools:
         if not (code := asked.code or self._last_code):
             raise UsageError("No program has run yet, so give the code")
         robot = self._runner.robot
-        routine = Routine(**dict(asked) | {"code": code}, robot=kind_of(robot.info.robot), task_digest=self.task_digest)
+        routine = Routine(
+            **dict(asked) | {"code": tools.plain_code(code)},
+            robot=kind_of(robot.info.robot),
+            task_digest=self.task_digest,
+        )
         await require_sound(routine, self.functions, needing_verdict(robot.tools))
         self._runner.events.note(said := await to_thread.run_sync(save, routine))
-        return self._result(None, said)
+        return self._result(None, f"{said} It is offered in every later task and chat on this kind of robot.")
 
     def _record_end(self, program: ProgramCalls) -> None:
         row = ProgramEndRow(step=self._runner.steps, ending="finished", line=program.line, why=program.broken or "")

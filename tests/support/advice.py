@@ -65,6 +65,9 @@ class Replies:
     def __init__(self, replies):
         self.waiting, self.seen = list(replies), []
 
+    async def ready(self):
+        pass
+
     def chat(self, setting):
         self.setting = setting
         return self

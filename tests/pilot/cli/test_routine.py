@@ -7,6 +7,7 @@ import pytest
 from pilot.cli import routine
 from pilot.cli.run import ModelOptions, RunOptions, run
 from pilot.cli.start import StartOptions, read_program
+from pilot.programs.tools import plain_code
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.contract.routines import ROUTINES
 from tests.support.chat import ASSESS, FAILURE, SUCCESS, ChatServer, in_turn
@@ -95,8 +96,8 @@ def test_a_mistake_in_the_flags_is_found_before_anything_starts(flags, said):
 
 
 def test_a_program_file_reads_the_same_however_it_was_saved(tmp_path):
-    (path := tmp_path / "mine.py").write_bytes(b"\xef\xbb\xbfgo()\r\nstop()\r")
-    assert read_program(path) == "go()\nstop()\n"
+    (path := tmp_path / "mine.py").write_bytes("\ufeff```python\r\n  go()\r\n\xa0\xa0stop()\r```".encode())
+    assert plain_code(read_program(path)) == "\ngo()\nstop()\n"
     path.write_text("go()", "utf-16-le")
     with pytest.raises(UsageError, match="not UTF-8"):
         read_program(path)

@@ -24,7 +24,7 @@ def guide(model: ArmModel, offered: Collection[str]) -> str:
             'A first move that lifts it clear: move_joints(positions={"shoulder_lift": -30, "elbow_flex": 20}).'
         )
     if by_position := ", ".join(verb for verb in _BY_POSITION if verb in offered):
-        advice = f"Prefer {by_position} to angles:" if by_angle else "Positions are in"
+        advice = f"Prefer {by_position} to angles, even from rest:" if by_angle else "Positions are in"
         sentences.append(f"{advice} {_FRAME}; it works best at x 0.15 to 0.3.")
     elif "locate" in offered:
         sentences.append(f"Positions are in {_FRAME}.")
