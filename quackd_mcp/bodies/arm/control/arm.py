@@ -11,8 +11,9 @@ from anyio import CancelScope, move_on_after, to_thread
 
 from quackd_mcp.bodies.arm.control import motions
 from quackd_mcp.bodies.arm.control.arrival import Steps
+from quackd_mcp.bodies.arm.control.beat import Beat
 from quackd_mcp.bodies.arm.control.blending import BLEND_DEG
-from quackd_mcp.bodies.arm.control.controller import PERIOD_S, STOPPED, ControlJob, Controller, Snapshot
+from quackd_mcp.bodies.arm.control.controller import STOPPED, ControlJob, Controller, Snapshot
 from quackd_mcp.bodies.arm.control.drive import Drive
 from quackd_mcp.bodies.arm.control.joint_mapping import JointMapping
 from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage
@@ -36,8 +37,6 @@ LOWEST_SPEED = 1.0
 # How long to wait for a reading. The first may have to load the simulator.
 _READ_TIMEOUT_S, _FIRST_READ_TIMEOUT_S = 1, 30
 _ON_TIME_S = 0.005
-# The longest gap between two calls that the second makes up for.
-_BEAT_GAP_S = 0.15
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Arm:
         self.gripper = self._controller.gripper
         self._physical = servos.identity is not None
         self._halts = 0
-        self._due_s: float | None = None
+        self._beat = Beat()
         self.overheated = False
         """Whether heat alone cut the last motion short."""
         self.motions = 0
@@ -167,7 +166,8 @@ class Arm:
         asked_s = sum(stage.duration_s or 0 for stage in stages)
         timed = all(stage.duration_s for stage in stages)
         stretched = timed and trajectory.duration_s > asked_s + _ON_TIME_S
-        planned_s = trajectory.duration_s if stretched or not timed else asked_s
+        on_time = timed and not stretched
+        planned_s = asked_s if on_time else trajectory.duration_s
         # A rest pose lies at the servos' limits, where there is no room to trim out sag.
         loaded, within = (
             (ALL_JOINTS, self.model.tuning.max_trim)
@@ -178,13 +178,12 @@ class Arm:
         table = self._table_watch(trajectory.poses[-1], held) if by_arm and not (parking or setting_down) else None
 
         def plan(drive: Drive) -> Steps:
-            self._due_s = _due_s(drive.clock_s, asked_s, self._due_s) if timed and not stretched else None
-            return motions.follow(
-                drive, trajectory, motions.named(targets), within, self._due_s, table, stages[-1].hurried
-            )
+            due_s = self._beat.begin(drive.clock_s, asked_s) if on_time else None
+            return motions.follow(drive, trajectory, motions.named(targets), within, due_s, table, stages[-1].hurried)
 
         job = ControlJob(plan, loaded=loaded, parking=parking, stop=halts != self._halts)
         failure = await self._run(job, progress, rechecked=len(stages) > 1 or planned_s > STEP_S)
+        self._beat.end(self.now_s, kept=on_time and not failure)
         return MotionResult(failure, self.snapshot or now, planned_s, stretched, job.took_s)
 
     async def grip(self, to: float, progress: Progress | None = None) -> MotionResult:
@@ -295,13 +294,6 @@ class Arm:
 def _early_s(stage: Stage) -> float:
     """How long before the end of a stage its goals end. A very short stage still gives most of its time to moving."""
     return min(motions.TRAILING_S, (stage.duration_s or 0) / 2)
-
-
-def _due_s(now_s: float, duration_s: float, last_due_s: float | None) -> float:
-    """A timed motion that follows another at once counts from when that was due, so that the gaps do not add up."""
-    if last_due_s is not None and -PERIOD_S <= now_s - last_due_s <= min(_BEAT_GAP_S, duration_s / 4):
-        return last_due_s + duration_s
-    return now_s + duration_s
 
 
 async def _awaited(future: Future[T], meanwhile: Callable[[], Awaitable[None]] | None = None) -> T:
