@@ -27,6 +27,7 @@ _MOST_STROKES = 4
 _NEAR_ENOUGH_M = 0.006
 # A thing whose centre ends this much lower or higher has fallen over, or climbed something.
 _TOPPLED_M = 0.004
+_LOOKS_FLAT_M = 0.007
 _SLIDING = 0.45
 """A share of the speed, like `CAREFUL`."""
 
@@ -72,7 +73,8 @@ class Pushing(Handling):
         from quackd_mcp.bodies.arm.planning.pushes import free_spot_on
 
         thing = self._locator.choose(args.target, seen)
-        onto = self._locator.choose(args.onto, seen) if args.onto else None
+        onto = _as_a_mark(self._locator.choose(args.onto, seen)) if args.onto else None
+        seen = _with(onto, seen)
         try:
             if thing.flat:
                 raise Refused("it is a flat mark on the table")
@@ -92,7 +94,7 @@ class Pushing(Handling):
 
         if math.dist(task.thing.box.centre[:2], task.goal[:2]) <= _NEAR_ENOUGH_M:
             return replace(task, plan=None)
-        plan = plan_push(self._planner(seen, now), self._scene.start(now), task.thing, task.goal)
+        plan = plan_push(self._planner(_with(task.onto, seen), now), self._scene.start(now), task.thing, task.goal)
         self._require_fit([self._scene.pose(pose) for pose in plan.stroke], now)
         return replace(task, plan=plan)
 
@@ -104,7 +106,7 @@ class Pushing(Handling):
             if task.plan is None:
                 break
             try:
-                await self._slide(task.plan, name, call, stroke)
+                await self._slide(task, task.plan, call, stroke)
                 there = Box(task.thing.box.frame._replace(origin=task.goal), task.thing.box.half)
                 found, under = await self._at_rest(replace(task.thing, box=there))
             except Interrupted as why:
@@ -121,7 +123,13 @@ class Pushing(Handling):
                 why_not = f"; it cannot be pushed again: {why}"
                 break
         lies, miss_m = task.thing.box.centre, math.dist(task.thing.box.centre[:2], task.goal[:2])
-        ok = not toppled and (task.onto.covers(lies, task.thing.error_m) if task.onto else miss_m <= LANDED_WITHIN_M)
+        ok = miss_m <= LANDED_WITHIN_M
+        if onto := task.onto:
+            # What was taken for a mark may have been pushed along.
+            onto = next((it for it in self._locator.last_seen() if it.name == onto.name and not it.unclear), onto)
+            ok = onto.covers(lies, task.thing.error_m)
+            under = onto if ok else under
+        ok = ok and not toppled
         where = f"{in_or_on(under)} at {in_metres(lies)}, {miss_m * 1000:.0f} mm from the aim"
         data = {
             "target": name,
@@ -131,17 +139,27 @@ class Pushing(Handling):
         }
         return Outcome(ok, f"{name} is {where}, going by {task.thing.source}{'' if ok else why_not}", data)
 
-    async def _slide(self, plan: "PushPlan", name: str, call: Call, stroke: int) -> None:
+    async def _slide(self, task: _PushTask, plan: "PushPlan", call: Call, stroke: int) -> None:
         """Each stroke takes half of the progress that is left, since few pushes need more than two."""
         before, after = 1 - 0.5**stroke, 1 - 0.5 ** (stroke + 1)
         middle = (before + after) / 2
-        with self._scene.under(ContactRules(close=True)):
+        mark = frozenset([task.onto.name] if task.onto else [])
+        with self._scene.under(ContactRules(mark, close=True)):
             await self._move(
                 self._way_in(plan.approach, plan.descent, with_jaw=True), "approaching", call, (before, middle)
             )
-        with self._scene.under(ContactRules(frozenset([name]), close=True)):
+        with self._scene.under(ContactRules(mark | {task.thing.name}, close=True)):
             stages = [self._stage(plan.stroke, _SLIDING), self._stage(plan.retreat, CAREFUL)]
             await self._move(stages, "pushing", call, (middle, after))
+
+
+def _as_a_mark(thing: Target) -> Target:
+    """A camera cannot tell a mark from a very low thing, so then the caller's word decides."""
+    return replace(thing, shape="pad") if thing.error_m and 2 * thing.box.half[2] <= _LOOKS_FLAT_M else thing
+
+
+def _with(mark: Target | None, things: Sequence[Target]) -> list[Target]:
+    return [mark if mark and thing.name == mark.name else thing for thing in things]
 
 
 def _empty_handed(args: Push, reading: Reading) -> str | None:

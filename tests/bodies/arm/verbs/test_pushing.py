@@ -5,7 +5,9 @@ import pytest
 from quackd_mcp.bodies.arm.models.catalogue import SO100, SO101
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
 from tests.benchmarks.bench_placing import push_onto_a_pad
+from tests.bodies.arm.perception.test_locator import calibrate_exactly
 from tests.support.commands import on_asyncio
+from tests.support.sight import by_camera
 from tests.support.sim import scene, simulated
 
 pytestmark = on_asyncio
@@ -29,6 +31,15 @@ async def test_a_thing_too_wide_to_grip_is_pushed_to_a_position_and_one_that_sta
         physics.model.geom("table").conaffinity = 3
         missed = await arm("push", target="cube", x=0.2, y=0.16)
         assert missed.gate == "failed" and "40 mm from the aim" in missed.summary
+
+
+async def test_a_cube_is_pushed_onto_a_pad_by_camera():
+    pad = {"shape": "pad", "size": 0.06, "colour": "green", "position": (0.22, 0.07)}
+    async with by_camera(scene(cube={"position": (0.22, -0.08), "yaw": 20}, pad=pad)) as arm:
+        await arm.body.arm.read()
+        calibrate_exactly(arm)
+        await arm.must("push", target="red", onto="green")
+        assert math.dist(arm.where("cube")[:2], pad["position"]) < 0.01
 
 
 async def test_what_cannot_be_pushed_is_refused_before_anything_moves():
