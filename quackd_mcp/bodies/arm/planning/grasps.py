@@ -1,8 +1,7 @@
 """Planning a pick: how to hold the hand, and a clear way in and out. Nothing here moves the arm."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from quackd_mcp.common.geometry import Box, Vector, Z, dot, in_metres, shifted, 
 _DEEPEST_GRIP_M, _HIGHEST_GRIP_M, _PAST_TOOL_M = 0.02, 0.003, 0.006
 _LIFT_M, _LEAST_DESCENT_M, _SLANT_M = 0.05, 0.022, 0.008
 PITCH_STEP, MOST_TILT = math.radians(5), math.radians(26)
-_MOST_TRIES = 16
+_MOST_TRIES, _MOST_LEAN = 16, math.radians(15)
 # A side that is this many times wider than the narrowest is gripped only when nothing else works.
 _LONG = 1.3
 
@@ -37,14 +36,11 @@ class _Room(NamedTuple):
 _ROOMS = _Room(0.005, 0.009), _Room(0.003, 0.004)
 
 
-def avoiding(planner: Planner, things: Sequence[Target], held: Box | None) -> Planner:
-    """A planner that steers round these things, in place of those that were last seen."""
-    return replace(planner, things=things).holding(held)
-
-
 def plan_pick(planner: Planner, start: Angles, target: Target) -> GraspPlan:
     """`target` has to be among the planner's things."""
     model, shut, failure = planner.model, planner.limits[GRIPPER][0], None
+    if target.box.frame.z[2] < math.cos(_MOST_LEAN) and max(target.box.half) > 2 * min(target.box.half):
+        raise Refused("it leans, and a long thing is gripped only while it lies flat or stands upright")
     gripping = planner.close.touching(target)
     for usual in _ROOMS:
         room = _Room(usual.finger_m + target.error_m, usual.jaw_m + target.error_m)

@@ -55,6 +55,11 @@ def plan_place(planner: Planner, start: Angles, held: Target, to: Destination) -
     search = _Search(planner, start, held, to)
     if plan := search.plan():
         return plan
+    # A level hand cannot reach the table, but a cube that it holds may as well go down on another face.
+    tipped = held.box.z_along((-1, 0, 0))
+    alike = held.shape != "cylinder" and not held.hollow and abs(tipped.half[2] - held.box.half[2]) < _DROP_M
+    if alike and tipped != held.box and (plan := _Search(planner, start, replace(held, box=tipped), to).plan()):
+        return plan
     raise Refused(search.why() + _advice(planner, start, held, to))
 
 

@@ -5,10 +5,12 @@ import re
 
 import pytest
 
+from quackd_mcp.bodies.arm.backends.sim.scene import read_scene
+from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.models.catalogue import SO100, SO101
 from tests.benchmarks.bench_placing import PEN, carried, lies, pen_into_a_cup
 from tests.support.commands import on_asyncio
-from tests.support.sim import scene, simulated
+from tests.support.sim import bench, scene, simulated
 
 pytestmark = on_asyncio
 
@@ -57,6 +59,13 @@ async def test_the_table_as_a_target_is_the_nearest_spot_off_every_mark():
         await arm.must("pick", target="a")
         assert (await arm.must("place", target="the table")).data["on"] == "table"
         assert 0.045 < math.dist(arm.where("a")[:2], (0.2, -0.06)) < 0.065
+
+
+async def test_a_cube_that_starts_in_a_level_hand_can_be_set_down(tmp_path):
+    (path := tmp_path / "scene.yaml").write_text("start: {pose: [0, -30, 20, 20, 0], holding: a}\nobjects: [{name: a}]")
+    async with bench(SimServos(SO101, *read_scene(SO101, path, None))) as arm:
+        await arm.must("place", x=0.22, y=0)
+        assert math.dist(arm.where("a"), (0.22, 0, 0.015)) < 0.005
 
 
 async def test_a_named_spot_is_a_target():
