@@ -8,7 +8,7 @@ with the maker's meshes, and have shadows, noise, JPEG loss and a lens with k1 =
 A trial has a new light, a cup and three of: an eraser, a die, a matchbox, a battery, a spool, a glue stick and a pen.
 Each is white, black, patterned or of a random colour. They stand 14 to 28 cm from the pan axis and 3 cm or more apart,
 and none hides another. The client knows no position. It names the spot by its pixel, and a thing as a model would, by a
-pixel or else a box that is a few pixels out. If the arm hides the thing, or the answer is unclear, it turns the arm
+pixel or else a box that is a few pixels out. If the arm is in the way, or the answer is unclear, it turns the arm
 aside and asks again. Then it picks once and places once.
 
 The physics is the judge, two seconds later. A trial counts if the thing is in the cup, or within 1 cm of the spot, and
@@ -62,18 +62,20 @@ def in_the_picture(rig, points):
     return rig.desk.pixels(points) * shown_size(SIZE)[0] / SIZE[0]
 
 
+def behind_the_arm(rig, thing):
+    sights = np.subtract([thing.box.centre, *thing.box.corners()], rig.desk.eye).tolist()
+    return any(link.crossed_by(rig.desk.eye, sight) for link in SO101.boxes(rig.world.angles) for sight in sights)
+
+
 async def name(arm, rig, thing, rng, **more):
     """The last answer of `locate`."""
     corners = in_the_picture(rig, thing.box.corners())
     pixel = in_the_picture(rig, thing.box.centre)[0] + rng.normal(0, POINTING_PX, 2)
     box = np.r_[corners.min(axis=0) - POINTING_PX, corners.max(axis=0) + POINTING_PX] + rng.normal(0, POINTING_PX, 4)
-    sight = tuple(np.subtract(thing.box.centre, rig.desk.eye))
     for aside in (None, *ASIDE):
         if aside:
             await arm("move_joints", positions=aside)
-        if aside is ASIDE[-1] or not any(
-            link.crossed_by(rig.desk.eye, sight) for link in SO101.boxes(rig.world.angles)
-        ):
+        if aside is ASIDE[-1] or not behind_the_arm(rig, thing):
             for pointing in ({"pixel": pixel.round().tolist()}, {"box": box.clip(0).round().tolist()}):
                 found = await arm("locate", name=thing.name, **pointing, **more)
                 if found.ok and "size" in found.data and not found.data.get("unclear"):

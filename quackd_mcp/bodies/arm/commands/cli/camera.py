@@ -24,7 +24,7 @@ Spot = tuple[float, float]
 
 CUBE_M, _SMALLEST_M = 0.03, 0.02
 # How far from its spot the cube may be, until a grip has centred it each way and afterwards.
-_BY_HAND_M, _BY_ARM_M = 0.008, 0.002
+_BY_HAND_M, _BY_ARM_M = 0.008, 0.005
 # A lens shows only over a wide area. These follow the arm's own spots: as far out as it can set a cube down squarely,
 # or with a ruler, to the edge of its reach.
 _WIDE_SPOTS_CM = ((11, -24), (26, -17), (32, 0), (26, 17), (11, 24))
@@ -68,10 +68,7 @@ def calibrate_camera(
             if not agrees("The arm will move for about two minutes. Start?"):
                 raise QuackdError("nothing was moved")
         found = calibrate(run, label, _by_ruler(model, label) if ruler else carried(run, cube), cube, flat)
-        say(f"Saved. The camera is at {in_metres(found.eye)}, and the worst spot is {found.miss_m * 1000:.1f} mm out.")
-        # With no server, nothing would watch the heat of an arm that was left holding.
-        if not ruler and not run.status["serves_clients"] and (parked := run("park")).ok:
-            say(parked.summary)
+    say(f"Saved. The camera is at {in_metres(found.eye)}, and the worst spot is {found.miss_m * 1000:.1f} mm out.")
 
 
 def calibrate(
@@ -102,23 +99,31 @@ def carried(run: OperatorSession, cube_m: float = CUBE_M) -> Iterator[Spot]:
     spots, rolls = _in_metres([*model.calibration_spots_cm, *_WIDE_SPOTS_CM]), cycle((90, 0))
     errors_m = chain([_BY_HAND_M] * 2, repeat(_BY_ARM_M))
 
-    def lift(spot: Spot) -> None:
-        run.must("camera-lift", {"spot": spot, "size": cube_m, "roll": next(rolls), "error_m": next(errors_m)})
+    def grip(spot: Spot) -> dict[str, object]:
+        return {"spot": spot, "size": cube_m, "roll": next(rolls), "error_m": next(errors_m)}
 
-    lift(spots[0])
+    run.must("camera-lift", grip(spots[0]))
     run.must("camera-put", {"spot": spots[0]})
     lies: Spot | None = spots[0]
-    for spot in spots:
-        if lies:
-            lift(lies)
-        put = run.must("camera-put", {"spot": spot, "optional": True})
-        lies = None if (put.data or {}).get("skipped") else spot
+    for index, spot in enumerate(spots):
+        moved = run("camera-lift", grip(lies)) if lies else None
+        if moved is None or moved.ok:
+            moved = run("camera-put", {"spot": spot, "optional": True})
+        if not moved.ok:
+            if index < len(model.calibration_spots_cm):
+                raise QuackdError(moved.summary)
+            say(f"The arm has stopped, and the spots so far will be used: {moved.summary}")
+            return
+        lies = None if (moved.data or {}).get("skipped") else spot
         if lies:
             yield spot
         else:
-            say(f"{told(spot)}: skipped; {put.summary}")
+            say(f"{told(spot)}: skipped; {moved.summary}")
     if not lies:
         run.must("camera-put", {"spot": spots[0]})
+    # With no server, nothing would watch the heat of an arm that was left holding.
+    if not run.status["serves_clients"] and (parked := run("park")).ok:
+        say(f"The arm is {parked.summary}.")
 
 
 def _in_metres(spots_cm: Sequence[tuple[int, int]]) -> list[Spot]:

@@ -4,16 +4,20 @@ import re
 
 import numpy as np
 import pytest
+from anyio import to_thread
 
 from quackd_mcp.bodies.arm.backends.sim.camera import exact_calibration
 from quackd_mcp.bodies.arm.commands.cli.camera import calibrate_camera
 from quackd_mcp.bodies.arm.commands.cli.teaching import add_box
 from quackd_mcp.bodies.arm.control.saved_camera import camera_store
 from quackd_mcp.bodies.camera import Shot
+from quackd_mcp.bodies.registry import make_body
+from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.bodies.webcam.capture import Webcam
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.common.options import RobotOptions
 from tests.support.commands import call, clear_to_move, needs_samples, on_asyncio, stdio_client
+from tests.support.sim import Bench
 from tests.support.wide_lens import WideCamera, mottled, photos
 
 OPTIONS = RobotOptions(camera=0)
@@ -76,6 +80,23 @@ def test_a_bump_half_way_through_is_named(operator):
     operator.view = lambda: bumped if len(operator.spots) > 5 else view
     with pytest.raises(QuackdError, match="moved during the calibration"):
         by_ruler()
+
+
+@on_asyncio
+async def test_after_a_bump_nothing_is_located_until_the_camera_is_put_back(operator):
+    view = operator.view()
+    view.paste("grey", (0, 80, *view.size))
+    operator.view = lambda: view
+    await to_thread.run_sync(by_ruler)
+    arm = Bench(make_body(Setup("lerobot:mock", "lerobot-mock", OPTIONS)))
+    assert (await arm.must("locate", pixel=[420, 250])).data["on"] == "table"
+    operator.view = lambda: operator.camera.bumped(view, 0.02, np.random.default_rng(0))
+    for question in ({}, {"pixel": [420, 250]}, {"target": "green"}):
+        refused = await arm("locate", **question)
+        assert not refused.ok and "the camera has moved" in refused.summary
+    operator.view = lambda: view
+    await arm.must("locate", pixel=[420, 250])
+    await arm.body.close()
 
 
 def test_a_marker_that_never_moves_is_named(operator):
