@@ -40,7 +40,7 @@ def measure(peer):
     yield Row("Frames whose four things are listed apart", sum(bool(apart(it)) for it in listed[-6:]), "of 6")
     spoiled = []
     for how, spoiling in WORSE.items():
-        errors = [error for name in labels() for error in anyio.run(answers, name, spoiling)[:2]]
+        errors = [error for name in labels() for error in anyio.run(answers, name, spoiling, False)[:2]]
         spoiled += errors
         yield Row(f"Within 1 cm, {how}", within(errors, 0.01), "of 48")
     yield Row("Of those, given as good while over 2 cm out", wrong(spoiled), f"of {len(spoiled)}", at_most=0)

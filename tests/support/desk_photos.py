@@ -70,7 +70,7 @@ def labels():
     return json.loads((FOLDER / "cylinder.json").read_text())
 
 
-async def answers(name, spoiling):
+async def answers(name, spoiling, listing=True):
     """The metres by which the cylinder is out by name and by pixel, None where refused, and the whole list."""
     given, label = json.loads((FOLDER / "camera.json").read_text()), labels()[name]
     image = spoiling.of(Image.open(FOLDER / name).convert("RGB"))
@@ -89,7 +89,7 @@ async def answers(name, spoiling):
         for way in ({"target": "purple cylinder"}, {"pixel": [float(u * shown), float(v * shown)]}):
             found = await arm("locate", **way)
             errors.append(math.dist([*found.data["position"].values()][:2], truth) if found.ok else None)
-        return *errors, (await arm.must("locate")).data
+        return *errors, (await arm.must("locate")).data if listing else None
 
 
 def apart(listed):

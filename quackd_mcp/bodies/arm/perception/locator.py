@@ -149,7 +149,7 @@ class CameraLocator(NamingLocator):
         if not found or found.unclear or sighting.hides(found.box) or _apart_m(found, expected) > _LANDED_M:
             await step_aside(self._arm, self._scene, sighting.view, expected)
         found = (await self._look()).in_view(expected.number)
-        if found and found.unclear and _apart_m(found, expected) < _LANDED_M + 2 * max(expected.box.half):
+        if found and found.unclear and self._last.shows(found.number, expected.box):
             placed = self._last.tracks.put_down(expected, monotonic())
             if await step_aside(self._arm, self._scene, sighting.view, expected, _ANOTHER_VIEW_DEG):
                 self._last = replace(self._last, tracks=placed)

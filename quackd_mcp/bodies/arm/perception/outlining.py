@@ -8,6 +8,7 @@ import numpy as np
 from PIL.Image import Image
 
 from quackd_mcp.bodies.arm.perception import segmentation
+from quackd_mcp.bodies.arm.perception.grouping import Grouper
 from quackd_mcp.bodies.arm.perception.labels import FIRST_FLAT_MARKER
 from quackd_mcp.bodies.arm.perception.look import Rectangle
 from quackd_mcp.bodies.arm.perception.regions import LEAST_PIXELS
@@ -19,6 +20,8 @@ from quackd_mcp.common.geometry import Box, shifted, upright
 
 # GrabCut's time grows with its pixels.
 _MOST_PIXELS = 30_000
+# Of a rectangle's width and height. Less than this is a fragment of what was meant.
+_LEAST_FILL = 0.4
 
 
 def marked(table: Tabletop, image: Image, cube_m: float) -> list[Detection]:
@@ -69,8 +72,8 @@ def outlined(table: Tabletop, rectangle: Rectangle) -> Detection:
             mask[part] = own
             # Where it runs up to the rectangle's side, it may go on beyond.
             if detection := table.judged(Patch(window, mask, hidden | (~box & grown(mask, 1)))):
-                detection = table.completed(detection, detection.patch) or detection
+                detection = Grouper(table).completed(detection, detection.patch) or detection
                 _, _, width, height = cv2.boundingRect(detection.patch.hull)
-                fills = width > 0.7 * (right - left) - 8 and height > 0.7 * (bottom - top) - 8
+                fills = width > _LEAST_FILL * (right - left) and height > _LEAST_FILL * (bottom - top)
                 return detection if fills else replace(detection, doubt="only a part of the box stands out")
     raise Refused("nothing in that box stands out from what is around it")

@@ -226,7 +226,9 @@ class _Solids:
         # One that points at the camera looks like one that stands, and to point there takes a coincidence.
         pointing = 1.5 * (np.abs(np.cos(self.yaws) * tangents.right[0] + np.sin(self.yaws) * tangents.right[1]) < 0.3)
         lopsided = np.where(
-            self.forms == Form.LYING_CYLINDER, stubby + pointing * (a < 5 * b), tall * (self.forms == Form.BOX)
+            self.forms == Form.LYING_CYLINDER,
+            stubby + pointing * (a < 5 * b),
+            tall * (self.forms == Form.BOX) * (1 + (np.maximum(a, b) > 2 * narrow)),
         )
         # Few are thin without being flat, and few flat ones are narrow.
         lopsided += np.where(height < FLAT_M, 1.0 + 2 * (narrow < LEAST_MARK_M), 2.0 * (height < THIN_M))

@@ -53,7 +53,11 @@ class Sighting:
         return track.thing if track and not track.thing.remembered else None
 
     def hides(self, box: Box) -> bool:
-        return bool((self.owners[self.view.covered([box])] == _ARM).any())
+        return self.shows(_ARM, box)
+
+    def shows(self, number: int, box: Box) -> bool:
+        """Whether any of that thing is within the outline of a box."""
+        return bool((self.owners[self.view.covered([box])] == number).any())
 
     def _owner(self, pixel: Pixel) -> int | str | None:
         column, row = np.clip(self.view.scale * pixel, 0, np.subtract(self.view.shape[::-1], 1)).astype(int)

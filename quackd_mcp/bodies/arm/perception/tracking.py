@@ -11,9 +11,10 @@ from typing import Literal
 
 import numpy as np
 
+from quackd_mcp.bodies.arm.perception.detection import Detector, Known
 from quackd_mcp.bodies.arm.perception.naming import Thing
 from quackd_mcp.bodies.arm.perception.shape_fit import Form, Patch
-from quackd_mcp.bodies.arm.perception.tabletop import DOUBTFUL, FAINT, HIDDEN, Detection, Known, Tabletop
+from quackd_mcp.bodies.arm.perception.tabletop import DOUBTFUL, FAINT, HIDDEN, Detection, Tabletop
 from quackd_mcp.bodies.arm.perception.view import Array, Mask, grown, shrunk
 from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, Target, is_inside
 
@@ -180,14 +181,15 @@ class Update:
         """`given` are things that were found by other means, which overrule what is found here."""
         table, nothing = self._table, np.zeros(self._table.view.shape, bool)
         taken = np.any([nothing, *(_in_frame(table, it.patch, grown(it.patch.mask, 3)) for it in given)], axis=0)
-        found = table.detections(known=Known(taken, taken) if given else None)
+        detector = Detector(table)
+        found = detector.detections(known=Known(taken, taken) if given else None)
         in_hand = [track for track in before.present if track.thing.number == held]
         others = [track for track in before.present if track.thing.number != held]
         kept, (explained, hiding, supports) = self._unchanged(others, found, taken)
         if kept:
             again = [it for it in found if _share(it.patch, explained) > 0.02]
             within = np.any([explained, *(_in_frame(table, it.patch) for it in again)], axis=0)
-            redone = table.detections(within, Known(explained | taken, hiding | taken, supports))
+            redone = detector.detections(within, Known(explained | taken, hiding | taken, supports))
             covered = np.any([within, *(_in_frame(table, it.patch) for it in redone)], axis=0)
             found = [*(it for it in found if _share(it.patch, covered) < 0.5), *redone]
         found = [it for it in found if not self._is_fringe(it, explained | taken)]
@@ -198,7 +200,7 @@ class Update:
         present = self._with_what_was_put_down([*kept, *present], others)
         numbers = {track.thing.number for track in present}
         lost = [it for it in (*before.lost, *others) if it.thing.number not in numbers and it.size is not None]
-        beside = [_track(it, table, self._now_s) for it in table.beside_arm]
+        beside = [_track(it, table, self._now_s) for it in detector.beside_arm]
         return Tracks(sorted([*present, *in_hand], key=lambda it: it.thing.number), lost[-_MOST_LOST:], count, beside)
 
     def _unchanged(self, tracks: Sequence[Track], found: Sequence[Detection], taken: Mask) -> tuple[list[Track], Known]:
@@ -230,7 +232,7 @@ class Update:
 
     def _found_again(self, track: Track, now: _Comparison, found: Sequence[Detection]) -> bool:
         assert track.patch
-        if now.hidden > 0.02 or now.same < 0.95:
+        if now.hidden > 0.02 or now.same < 0.95 or track.thing.name.startswith("marker"):
             return False
         own, was_cut = _in_frame(self._table, track.patch), (grown(track.patch.mask, 1) & track.patch.hidden).any()
         for it in found:

@@ -1,11 +1,13 @@
 import io
 import math
+from contextlib import suppress
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
+from quackd_mcp.bodies.arm.perception.detection import Detector
 from quackd_mcp.bodies.arm.perception.outlining import marked, outlined
 from quackd_mcp.bodies.arm.perception.shape_fit import Form
 from quackd_mcp.bodies.arm.perception.tabletop import Tabletop
@@ -34,9 +36,13 @@ def table_with(*solids, arm=()):
     return Tabletop(View.of(as_a_webcam_sees(draw(solids, CAMERA)), CAMERA, 0), arm)
 
 
-def assert_found(detections, boxes):
-    assert len(detections) == len(boxes)
-    nearest = [min(detections, key=lambda it: math.dist(it.box.centre, true.centre)) for true in boxes]
+def detections(table):
+    return Detector(table).detections()
+
+
+def assert_found(listed, boxes):
+    assert len(listed) == len(boxes)
+    nearest = [min(listed, key=lambda it: math.dist(it.box.centre, true.centre)) for true in boxes]
     for found, true in zip(nearest, boxes, strict=True):
         assert found.doubt is None
         assert math.dist(found.box.centre, true.centre) < 0.005
@@ -56,7 +62,7 @@ def test_things_of_any_colour_get_their_place_size_shape_and_yaw_and_their_shado
         cylinder(pen.frame.then(turned((0, 0, 0), Y, math.pi / 2)), 0.007, 0.055, BLUE),
         ball(marble.centre, 0.02, RED),
     )
-    found = assert_found(table.detections(), [brick, grey, can, mark, pen, marble])
+    found = assert_found(detections(table), [brick, grey, can, mark, pen, marble])
     assert [table.colour_words(it.patch)[0] for it in found] == ["black", "grey", "red", "green", "blue", "red"]
     assert (found[2].fit.form, found[5].fit.form, found[3].fit.flat) == (Form.CYLINDER, Form.SPHERE, True)
     assert [math.degrees(found[n].box.frame.yaw) % 180 for n in (0, 4)] == pytest.approx([160, 115], abs=4)
@@ -64,14 +70,14 @@ def test_things_of_any_colour_get_their_place_size_shape_and_yaw_and_their_shado
 
 def test_a_stack_is_two_things_and_a_box_of_two_colours_is_one():
     lower, upper = standing(0.25, 0, (0.03,) * 3), standing(0.25, 0, (0.03,) * 3, 12, on=0.03)
-    assert_found(table_with(box(*lower, BLUE), box(*upper, RED)).detections(), [lower, upper])
+    assert_found(detections(table_with(box(*lower, BLUE), box(*upper, RED))), [lower, upper])
     halves = (box(*standing(0.25, y, (0.02, 0.025, 0.02)), ink) for y, ink in ((-0.0125, RED), (0.0125, BLUE)))
-    assert_found(table_with(*halves).detections(), [standing(0.25, 0, (0.02, 0.05, 0.02))])
+    assert_found(detections(table_with(*halves)), [standing(0.25, 0, (0.02, 0.05, 0.02))])
 
 
 def test_two_things_of_one_colour_that_touch_are_never_one_good_thing():
     one, other = standing(0.25, 0, (0.03,) * 3), standing(0.235, 0.031, (0.03,) * 3)
-    found = table_with(box(*one, RED), box(*other, RED)).detections()
+    found = detections(table_with(box(*one, RED), box(*other, RED)))
     assert found
     for it in found:
         assert it.doubt or min(math.dist(it.box.centre, true.centre) for true in (one, other)) < 0.005
@@ -80,14 +86,14 @@ def test_two_things_of_one_colour_that_touch_are_never_one_good_thing():
 def test_a_mug_is_measured_without_its_handle_which_is_an_obstacle_of_its_own():
     body = standing(0.22, 0, (0.08, 0.08, 0.08))
     handle = Box(upright(body.centre, math.radians(137)).then(upright((0.053, 0, 0))), (0.014, 0.005, 0.022))
-    (mug,) = assert_found(table_with(cylinder(body.frame, 0.04, 0.04, BLUE), box(*handle, BLUE)).detections(), [body])
+    (mug,) = assert_found(detections(table_with(cylinder(body.frame, 0.04, 0.04, BLUE), box(*handle, BLUE))), [body])
     assert mug.parts[0].contains(handle.centre)
 
 
 def test_a_coloured_arm_is_no_thing_and_a_cube_mostly_behind_it_is_not_trusted():
     cube, link = standing(0.25, 0, (0.03,) * 3, 10), between((0.29, 0, 0), (0.3, 0.045, 0.2))
     table = table_with(box(*cube, RED), box(*link, (1, 0.8, 0)), arm=[link.padded((0.002,) * 3)])
-    assert [(table.colour_words(it.patch)[0], bool(it.doubt)) for it in table.detections()] == [("red", True)]
+    assert [(table.colour_words(it.patch)[0], bool(it.doubt)) for it in detections(table)] == [("red", True)]
 
 
 def test_a_box_outlines_one_of_two_things_and_an_empty_box_is_refused():
@@ -112,3 +118,11 @@ def test_a_marker_is_on_a_cube_or_on_the_table_by_its_id(number, height):
     assert found.marker == number
     assert math.dist(found.box.centre, (0.26, 0.04, height / 2)) < 0.002
     assert found.box.frame.yaw == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("cell", [1, 6, 25, 640])
+def test_a_frame_with_no_bare_table_is_refused_or_has_a_bounded_list(cell):
+    cells = np.random.default_rng(cell).integers(0, 256, (480 // cell + 1, 640 // cell + 1, 3), np.uint8)
+    image = Image.fromarray(cells.repeat(cell, 0).repeat(cell, 1)[:480, :640] * (cell < 640))
+    with suppress(Refused):
+        assert len(detections(Tabletop(View.of(image, CAMERA, 0), ()))) <= (0 if cell == 640 else 60)
