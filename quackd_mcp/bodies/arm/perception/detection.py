@@ -9,10 +9,12 @@ import cv2
 import numpy as np
 
 from quackd_mcp.bodies.arm.perception import colours
+from quackd_mcp.bodies.arm.perception.cup_fit import cup_in
 from quackd_mcp.bodies.arm.perception.grouping import Grouper, encloses
 from quackd_mcp.bodies.arm.perception.labels import COLOURS
 from quackd_mcp.bodies.arm.perception.regions import LEAST_PIXELS, Regions
 from quackd_mcp.bodies.arm.perception.shape_fit import (
+    Form,
     Patch,
 )
 from quackd_mcp.bodies.arm.perception.tabletop import (
@@ -61,11 +63,25 @@ class Detector:
         found: list[Detection] = []
         for window, own in components(certain | (faces > 0), LEAST_PIXELS, MARGIN)[:_MOST_PATCHES]:
             if within is None or within[window][own].any():
-                regions = Regions(certain[window] & own, faces[window] * own)
+                regions = Regions(certain[window] & own, faces[window] * own, self._table.regions.edges[window])
                 found += self._grouper.things_in(Patch(window, own, hidden[window]), regions, supports)
+        if (pale := next(filter(self._may_be_a_pale_cup, found), None)) and (cup := self._cup_around(pale.patch)):
+            found = [cup, *(it for it in found if it is not pale)]
         # The shadow or a side of a thing that was completed can be a patch of its own.
         found = [it for it in found if not (it.doubt and any(encloses(other.patch, it.patch) for other in found))]
         return [detection for detection in found if self._on_the_table(detection)]
+
+    def _may_be_a_pale_cup(self, detection: Detection) -> bool:
+        """A side that is lost in the table leaves it shapeless, or narrower at its foot."""
+        patch, table = detection.patch, self._table
+        odd = detection.doubt or detection.fit.form == Form.TAPERED
+        pale = math.hypot(*table.contrast(patch)[1:]) < 0.07
+        return bool(odd and pale and table.wider_than(patch, 0.05) and not table.at_edge(patch))
+
+    def _cup_around(self, patch: Patch) -> Detection | None:
+        low, high = patch.hull.min(axis=0) + patch.corner, patch.hull.max(axis=0) + patch.corner
+        room = (high - low) // 7
+        return cup_in(self._table, *(low - room).tolist(), *(high + room).tolist())
 
     def _on_the_table(self, detection: Detection) -> bool:
         """Whether it is a thing within reach, and not a speck, the room's edge or a part of the arm."""

@@ -8,6 +8,7 @@ import numpy as np
 from PIL.Image import Image
 
 from quackd_mcp.bodies.arm.perception import segmentation
+from quackd_mcp.bodies.arm.perception.cup_fit import cup_in
 from quackd_mcp.bodies.arm.perception.grouping import Grouper
 from quackd_mcp.bodies.arm.perception.labels import FIRST_FLAT_MARKER
 from quackd_mcp.bodies.arm.perception.look import Rectangle
@@ -43,9 +44,19 @@ def marked(table: Tabletop, image: Image, cube_m: float) -> list[Detection]:
 
 
 def outlined(table: Tabletop, rectangle: Rectangle) -> Detection:
-    """The thing inside a rectangle, told from what is around it by GrabCut. The table's edge does not limit this."""
+    """The thing inside a rectangle. The table's edge does not limit this."""
+    sides = np.rint(np.multiply(rectangle, np.tile(table.view.scale, 2))).astype(int).tolist()
+    found = _cut_out(table, *sides)
+    if found is None or found.doubt:
+        found = cup_in(table, *sides) or found
+    if found is None:
+        raise Refused("nothing in that box stands out from what is around it")
+    return found
+
+
+def _cut_out(table: Tabletop, left: int, top: int, right: int, bottom: int) -> Detection | None:
+    """What GrabCut tells from its surroundings by colour."""
     view = table.view
-    left, top, right, bottom = np.rint(np.multiply(rectangle, np.tile(view.scale, 2))).astype(int).tolist()
     inside = np.zeros(view.shape, bool)
     # People and models draw a box on a thing's edge as often as around it.
     inside[max(top - 3, 1) : min(bottom + 3, view.shape[0] - 1), max(left - 3, 1) : right + 3] = True
@@ -76,4 +87,4 @@ def outlined(table: Tabletop, rectangle: Rectangle) -> Detection:
                 _, _, width, height = cv2.boundingRect(detection.patch.hull)
                 fills = width > _LEAST_FILL * (right - left) and height > _LEAST_FILL * (bottom - top)
                 return detection if fills else replace(detection, doubt="only a part of the box stands out")
-    raise Refused("nothing in that box stands out from what is around it")
+    return None

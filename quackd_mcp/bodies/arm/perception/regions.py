@@ -32,6 +32,7 @@ class Regions:
     certain: Mask
     faces: Array
     """Numbered patches with sharp edges, each of which is a shadow or one face of a thing. 0 elsewhere."""
+    edges: Mask
 
 
 def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
@@ -84,11 +85,12 @@ def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
     for number, (window, own) in enumerate(faces, _CERTAIN + 1):
         markers[window][own] = number
     cv2.watershed(view.rgb, markers)
-    # The watershed's lines are one pixel wide, and belong to neither side. Each goes to the side that is up and left.
+    # The watershed's lines are one pixel wide, and belong to neither side. A faint one goes to the table beside it.
+    size = cv2.magnitude(brightness, tint)
+    markers[(markers < 0) & (size < 0.5 * cv2.dilate(size, square)) & grown(markers == _TABLE, 1)] = _TABLE
     for shifted in (np.roll(markers, 1, 1), np.roll(markers, 1, 0), np.full_like(markers, _TABLE)):
         np.copyto(markers, shifted, where=markers < 0)
 
-    size = cv2.magnitude(brightness, tint)
     bare = (markers == _TABLE) & seen & ~shrunk(differs & (darkening > 0.3), 3)
     sharpness = cv2.dilate(slope, square) / (cv2.dilate(size, np.ones((9, 9), np.uint8)) + 1e-3)
     certain, kept = markers == _CERTAIN, np.zeros_like(markers)
@@ -102,7 +104,7 @@ def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
         own = numbers[window] == number
         if own.sum() >= LEAST_PIXELS and _sharp(own, bare[window], sharpness[window]):
             kept[window][own] = number
-    return Regions(certain, kept)
+    return Regions(certain, kept, edges)
 
 
 def _joined_to(mask: Mask, seeds: Mask) -> Mask:

@@ -322,7 +322,7 @@ def _edge_evidence(view: View, patch: Patch, solids: _Solids, tangents: _Tangent
     steps = np.diff([sampled(levels, offset) for offset in (-3.6, -1.2, 1.2, 3.6)], axis=0)
     before, here, after = np.abs(np.sort(steps, axis=3)[:, :, :, len(_ALONG) // 2]).max(axis=-1)
     contrast = np.maximum(here - 0.8 * np.maximum(before, after), 0)
-    inside = sampled(shrunk(patch.mask, 2).astype(np.float32), 0).mean(axis=(2, 3)) > 0.6
+    inside = sampled(shrunk(patch.mask, 3).astype(np.float32), 0).mean(axis=(2, 3)) > 0.6
     evidence = np.sum(shares * np.where(inside, contrast / (contrast + _FAINT), _UNTOLD), axis=1)
     # The lack of an edge speaks for a flat thing, but only on a surface that would show one.
     telling = roughness(view, patch) < 2 * _FAINT and view.smooth[patch.window][patch.mask].mean() > _NOISY_LEVEL

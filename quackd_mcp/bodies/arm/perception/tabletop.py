@@ -86,6 +86,9 @@ class Tabletop:
             return "it is so thin that it may be a part of something"
         # A long thing whose end is hidden looks like a shorter one.
         most_hidden = 0.6 if fit.flat else 0.3 if length > 1.3 * width else 0.42
+        # The arm hides more than it seems to, and can be moved. Only a large, upright thing is plain without that.
+        if (width < 0.05 or height < 0.03) and (grown(patch.mask, 3) & self.behind_arm[patch.window]).any():
+            most_hidden = 0.2
         return HIDDEN if fit.hidden > (0.1 if self.at_edge(patch) else most_hidden) else None
 
     def patterned(self, patch: Patch) -> bool:

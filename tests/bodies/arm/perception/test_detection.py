@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
+from quackd_mcp.bodies.arm.perception.cup_fit import cup_in
 from quackd_mcp.bodies.arm.perception.detection import Detector
 from quackd_mcp.bodies.arm.perception.outlining import marked, outlined
 from quackd_mcp.bodies.arm.perception.shape_fit import Form
@@ -126,3 +127,11 @@ def test_a_frame_with_no_bare_table_is_refused_or_has_a_bounded_list(cell):
     image = Image.fromarray(cells.repeat(cell, 0).repeat(cell, 1)[:480, :640] * (cell < 640))
     with suppress(Refused):
         assert len(detections(Tabletop(View.of(image, CAMERA, 0), ()))) <= (0 if cell == 640 else 60)
+
+
+def test_a_cup_is_measured_by_its_edges_and_a_box_is_not_taken_for_one():
+    body = standing(0.22, 0, (0.08, 0.08, 0.07))
+    pixels = CAMERA.pixels(body.corners()).astype(int)
+    sides = *pixels.min(axis=0), *pixels.max(axis=0)
+    assert_found([cup_in(table_with(cylinder(body.frame, 0.04, 0.035, GREY)), *sides)], [body])
+    assert cup_in(table_with(box(*body, GREY)), *sides) is None

@@ -32,7 +32,8 @@ async def test_an_arm_that_calibrates_its_own_camera_then_stacks_by_sight():
     async with by_camera([SceneEntry(name="cube").at(0.235, 0.006, 8)]) as arm:
         assert "calibrate-camera" in (await arm("pick", target="red")).summary
         found = await calibrated_by_the_arm(arm)
-        assert math.dist(found.eye, arm.body.cameras[0].view.eye) < 0.03
+        pixel = arm.body.cameras[0].view.pixels((0.2, 0.05, 0))
+        assert math.dist(found.for_frames_of("front", found.size).at_height(pixel, 0), (0.2, 0.05, 0)) < 0.005
     async with by_camera() as arm:
         assert "from the camera" in (await arm.must("pick", target="the Red cube")).summary
         assert (await arm.must("place", target="blue_cube")).data["seen"]
