@@ -18,6 +18,7 @@ The code was developed on seeds below 1,000.
 
 import math
 import os
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -55,7 +56,6 @@ class Verdict:
     disturbed: bool
     located_m: float | None
     """How far out `locate` placed the thing."""
-    last_words: str
 
 
 def in_the_picture(rig, points):
@@ -105,7 +105,9 @@ async def attempt(rig, seed):
         arrived = math.dist(moved.centre[:2], others[0].centre[:2]) < cup.box.half[0] and moved.bottom < 0.01
     shifts = [np.subtract(now.corners(), was.box.corners()) for now, was in zip(others, task.things[1:], strict=True)]
     disturbed = np.linalg.norm(shifts, axis=2).max() > DISTURBED_M
-    return Verdict(result.ok, arrived, bool(disturbed), located_m, result.summary)
+    verdict = Verdict(result.ok, arrived, bool(disturbed), located_m)
+    print(f"seed {seed}, {thing.name}: {verdict}: {result.summary}", file=sys.stderr)
+    return verdict
 
 
 def at_one_desk(index):

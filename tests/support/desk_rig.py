@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import anyio
 import numpy as np
+import serial
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
@@ -28,6 +29,7 @@ from tests.support.desk_camera import DeskRenderer
 from tests.support.sim import TOUCHES, Bench, touching
 
 ROBOT = "desk"
+_PATIENCE_S = 5
 _MOST_ZERO_ERROR_DEG, _POSING_ERROR_DEG = 3, 0.5
 
 
@@ -52,6 +54,10 @@ class DeskRig(ExitStack):
             return read(servos, now_s)
 
         self.enter_context(patch.multiple(RealServos, virtual_time=True, read=paced))
+        # The port's time limits are in real time, which a busy machine would use up.
+        port = serial.Serial
+        self.enter_context(patch("serial.Serial", lambda *at, **how: port(*at, **how | {"write_timeout": _PATIENCE_S})))
+        self.enter_context(patch("quackd_mcp.bodies.arm.backends.real.port.REPLY_S", _PATIENCE_S))
         self.enter_context(patch.object(Webcam, "shot", lambda _: painted(self._shot)))
         return self
 

@@ -89,7 +89,7 @@ class Landmarks:
         )
         return np.array([(far < _SAME_PEAK).all() for far in rivals], bool)
 
-    def _likeness(self, padded: Relief, u: int, v: int, reach: int) -> Relief:
+    def _likeness(self, padded: cv2.typing.MatLike, u: int, v: int, reach: int) -> Relief:
         window = padded[v - PATCH : v + PATCH + 2 * reach + 1, u - PATCH : u + PATCH + 2 * reach + 1]
         return np.asarray(cv2.matchTemplate(window, self._patch(u, v), cv2.TM_CCOEFF_NORMED), np.float32)
 
