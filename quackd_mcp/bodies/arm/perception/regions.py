@@ -110,12 +110,13 @@ def find_regions(view: View, background: Background, ignored: Mask) -> Regions:
 def _joined_to(mask: Mask, seeds: Mask) -> Mask:
     """The connected parts of `mask` of which a fair share is seeds."""
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
-    return np.asarray((np.bincount(labels[seeds & mask], minlength=count) > 0.05 * stats[:, cv2.CC_STAT_AREA])[labels])
+    held = np.bincount(labels[seeds & mask], minlength=count)
+    return np.take(held > 0.05 * stats[:, cv2.CC_STAT_AREA], np.asarray(labels, np.intp))
 
 
 def _larger_than(mask: Mask, least: float) -> Mask:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
-    return np.asarray((stats[:, cv2.CC_STAT_AREA] >= least)[labels] & mask)
+    return np.take(stats[:, cv2.CC_STAT_AREA] >= least, np.asarray(labels, np.intp)) & mask
 
 
 def _without_specks(mask: Mask) -> Mask:

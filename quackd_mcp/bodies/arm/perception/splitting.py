@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from quackd_mcp.bodies.arm.perception import colours
-from quackd_mcp.bodies.arm.perception.labels import HUES
+from quackd_mcp.bodies.arm.perception.labels import COLOURS, HUES
 from quackd_mcp.bodies.arm.perception.regions import LEAST_PIXELS
 from quackd_mcp.bodies.arm.perception.shape_fit import (
     FLAT_M,
@@ -55,8 +55,10 @@ def _at_notches(patch: Patch) -> list[Patch]:
 
 
 def _by_colour(patch: Patch, rgb: Array, table: Array, some_coloured: bool) -> list[Patch]:
-    """A part for each stretch of one colour. Grey and white go together, since a white thing's sides are grey."""
-    classes, hues = np.minimum(colours.classes(rgb, table), len(HUES) + 1), colours.balanced(rgb, table)[..., 0]
+    """A part for each stretch of one colour. Grey is a white thing's shaded side, or a black one's lit top."""
+    classes, hues = colours.classes(rgb, table), colours.balanced(rgb, table)[..., 0]
+    has_white = np.mean(classes[patch.mask] == COLOURS.index("white")) > 0.15
+    classes[classes == COLOURS.index("grey")] = COLOURS.index("white" if has_white else "black")
     least = max(LEAST_PIXELS, _LEAST_SHARE * patch.area)
     coloured = [index for index in np.unique(classes[patch.mask]) if index < len(HUES)]
     means = {index: np.exp(1j * np.radians(hues[patch.mask & (classes == index)])).mean() for index in coloured}

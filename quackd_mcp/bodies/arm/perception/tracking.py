@@ -15,7 +15,7 @@ from quackd_mcp.bodies.arm.perception.detection import Detector, Known
 from quackd_mcp.bodies.arm.perception.naming import Thing
 from quackd_mcp.bodies.arm.perception.shape_fit import Form, Patch
 from quackd_mcp.bodies.arm.perception.tabletop import DOUBTFUL, FAINT, HIDDEN, Detection, Tabletop
-from quackd_mcp.bodies.arm.perception.view import Array, Mask, grown, shrunk
+from quackd_mcp.bodies.arm.perception.view import Array, Mask, grown, shrunk, solid
 from quackd_mcp.bodies.arm.planning.targets import SHAPE_WORDS, Target, is_inside
 
 SOURCE = "the camera"
@@ -244,8 +244,15 @@ class Update:
         return False
 
     def _is_fringe(self, detection: Detection, explained: Mask) -> bool:
+        """Whether it is only the rim of a known thing, or a shadow on it or beside it."""
         patch = detection.patch
-        return _share(patch, grown(explained, 3)) > 0.8 if detection.doubt and explained[patch.window].any() else False
+        if not explained[patch.window].any() or not _share(patch, around := grown(explained, 3)):
+            return False
+        _, *tint = self._table.contrast(patch)
+        doubtful = _share(patch, self._table.regions.certain) < 0.3
+        if doubtful or (math.hypot(*tint) < 0.07 and _share(patch, solid(around)) > 0.5):
+            return bool(detection.doubt or detection.fit.flat)
+        return bool(detection.doubt) and _share(patch, around) > 0.8
 
     def _matched(self, found: Sequence[Detection], missing: Sequence[Track], count: int) -> tuple[list[Track], int]:
         """New things are numbered from the arm's left, the clear ones first."""
