@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target
 from quackd_mcp.common.geometry import between
+from tests.bodies.arm.perception.test_locator import calibrate_exactly
 from tests.support.commands import on_asyncio
+from tests.support.sight import by_camera
 from tests.support.sim import AROUND_THE_CUBE, scene, simulated
 
 pytestmark = on_asyncio
@@ -70,3 +72,15 @@ async def test_an_unclear_thing_is_an_obstacle_and_no_target_and_never_traps_the
         await arm.must("move_to", **LEFT)
         assert "'thing 1'" in (await arm("move_joints", positions={"shoulder_pan": 40})).summary
         assert "not seen clearly" in (await arm("pick", target="thing 1")).summary
+
+
+async def test_a_thing_that_was_let_go_unseen_is_an_obstacle_where_it_fell_and_no_longer_where_it_lay():
+    async with by_camera(scene(cube={"position": (0.22, -0.08)})) as arm:
+        await arm.body.arm.read()
+        calibrate_exactly(arm)
+        await arm.must("pick", target="red")
+        await arm.must("move_to", x=0.22, y=0.08, z=0.03)
+        await arm.must("place")
+        await arm.must("move_to", x=0.22, y=-0.08, z=0.02)
+        x, y, _ = arm.where("cube")
+        assert (await arm("move_to", x=x, y=y, z=0.02)).gate == "precondition"
