@@ -18,7 +18,7 @@ from quackd_mcp.bodies.arm.models.catalogue import SO101
 from tests.benchmarks.rows import Row
 from tests.support.sim import simulated
 
-SEEDS = range(50_000, 50_100)
+SEEDS = range(51_000, 51_100)
 SIDE_M = 0.03
 
 

@@ -24,6 +24,7 @@ from quackd_mcp.common.geometry import Box, Frame, Vector, Z, dot, in_metres, sh
 _OPENING_M, _ASIDE_M = 0.009, 0.004
 # The room that a chosen spot leaves around the thing, and around the open hand.
 _THING_ROOM_M, _HAND_ROOM_M = 0.0045, 0.003
+_FALLING_ROOM_M = 0.001
 _DROP_M, _LEAST_DESCENT_M, _CLEAR_ABOVE_M, _BACK_M = 0.0007, 0.02, 0.014, 0.04
 # A thing that is let go in something deep has its lower end at least this far below the rim, if it is long.
 _INSERTED_M, _HEIGHT_STEP_M = 0.015, 0.004
@@ -160,9 +161,11 @@ class _Search:
             places = np.c_[spots, np.full(len(spots), rest_m + self._gap_m + half_m)]
             for yaw in self.yaws(spots[0]):
                 axes = self._upright_at(yaw)
-                for place in places[self._roomy(axes, places, hand=False, above_m=rest_m + _DROP_M)][:1]:
+                for place in places[self._gaps(axes, [self._held], places, rest_m) >= _FALLING_ROOM_M][:1]:
                     self._had_room = True
-                    if (z := self._lowest(axes, place, rim_m + half_m + _THING_ROOM_M)) is not None:
+                    if (
+                        z := self._lowest(axes, place, rim_m + half_m + _THING_ROOM_M + container.error_m + _DROP_M)
+                    ) is not None:
                         lift_m = z - self._centre_m(half_m)
                         yield from islice(self.standing(place, [yaw], lift_m + _DROP_M), 3)
 
@@ -203,14 +206,13 @@ class _Search:
         planner, pose = self._planner, release.pose
         hand = self._model.hand_frame(pose)
         box, empty = self._held.seen_from(hand), planner.close.holding(None)
-        loosened = (*pose[:GRIPPER], (pose[GRIPPER] + self._opened) / 2)
         if not (aside := sideways(planner, (*pose[:GRIPPER], self._opened), -_ASIDE_M, _ASIDE_M / 2)):
             return None
         up_m = max(box.top - hand.point(self._model.tool)[2], 0) + _CLEAR_ABOVE_M
         # A level hand draws back from what it has stood in a cup, which would lean on the fingers as they rose.
         back = planner.straight_by(aside[-1], shifted(_NOWHERE, hand.x, -_BACK_M)) if -hand.x[2] < 0.8 else None
         ups = (rise(planner, aside[-1], up_m, eased) for eased in (True, False))
-        exits = [[pose, loosened, *away] for away in (back, *ups) if away]
+        exits = [[pose, *away] for away in (back, *ups) if away]
         collisions = [empty.collision(path) for path in exits]
         if all(collisions):
             self._collision = self._collision or next(iter(collisions), None)
@@ -257,15 +259,16 @@ class _Search:
     def _centre_m(self, reach_m: float) -> float:
         return max(self._surface_m + self._gap_m + reach_m, -math.inf if self._to.z is None else self._to.z)
 
-    def _roomy(self, axes: Frame, places: Spots, hand: bool = True, above_m: float | None = None) -> NDArray[np.bool_]:
-        """Whether there is room with the thing's centre at each place."""
-        frame = axes._replace(origin=shifted(_NOWHERE, axes.direction(self._held.centre), -1))
-        things, above_m = self._planner.things, above_m or self._surface_m + _DROP_M
-        roomy = clearance([self._held.seen_from(frame)], places, things, above_m) >= _THING_ROOM_M
-        if hand:
-            boxes = (box.seen_from(frame) for box in self._hand)
-            roomy[roomy] = clearance(boxes, places[roomy], things, above_m) >= _HAND_ROOM_M
+    def _roomy(self, axes: Frame, places: Spots) -> NDArray[np.bool_]:
+        """Whether it and the hand have room, with its centre at each place."""
+        roomy = self._gaps(axes, [self._held], places, self._surface_m) >= _THING_ROOM_M
+        roomy[roomy] = self._gaps(axes, self._hand, places[roomy], self._surface_m) >= _HAND_ROOM_M
         return roomy
+
+    def _gaps(self, axes: Frame, boxes: Sequence[Box], places: Spots, surface_m: float) -> NDArray[np.float64]:
+        """From boxes in the frame of the hand to what stands above a surface."""
+        frame = axes._replace(origin=shifted(_NOWHERE, axes.direction(self._held.centre), -1))
+        return clearance((box.seen_from(frame) for box in boxes), places, self._planner.things, surface_m + _DROP_M)
 
     def _lowest(self, axes: Frame, place: Sequence[float], highest_m: float) -> float | None:
         """How low the thing's centre can come from `highest_m` towards `place`, with room all the way."""

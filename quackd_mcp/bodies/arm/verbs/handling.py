@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 P = TypeVar("P")
 
 # Shares of the speed that the servos can keep up: in the open, and close to things.
-QUICK, CAREFUL = 1.0, 0.85
+QUICK, CAREFUL = 1.0, 0.9
 _BLEND_DEG = 4.0
 # A thing that moves less than this between two looks is at rest, and one that is not by the last look is still moving.
 _AT_REST_M, _LOOK_EVERY_S, _MOST_LOOKS = 0.0001, 0.04, 100
