@@ -34,6 +34,12 @@ def classes(rgb: Array, table: Array, turn_deg: int = 0) -> Array:
     return np.where(coloured, _BY_DEGREE[(hue.astype(int) + turn_deg) % 360], plain)
 
 
+def shades(rgb: Array, table: Array) -> Array:
+    """Twice as many classes, since a vivid colour is told from a dull one."""
+    found = classes(rgb, table)
+    return np.asarray(2 * found + ((found < _BLACK) & (balanced(rgb, table)[..., 1] > 2 * _LEAST_SATURATION)))
+
+
 def colour_words(rgb: Array, table: Array) -> tuple[str, ...]:
     """What rows of pixels may be called, the best word first."""
     some = rgb[:: len(rgb) // 300 + 1]

@@ -104,16 +104,16 @@ class Detector:
         return True
 
     def _like_the_arm(self, patch: Patch) -> bool:
-        own = colours.classes(self._table.view.smooth[patch.window][patch.mask], self._table.table_colour(patch))
+        own = colours.shades(self._table.view.smooth[patch.window][patch.mask], self._table.table_colour(patch))
         return bool(np.mean(self._arm_colours[own] > 0.05) > 0.5)
 
     @cached_property
     def _arm_colours(self) -> Array:
-        """The share of the arm that has each colour, leaving out the table that shows through its outline."""
+        """The share of the arm that has each shade, leaving out the table that shows through its outline."""
         inner = shrunk(self._table.behind_arm, 8) & (np.abs(self._table.background.contrast).sum(axis=-1) > 0.15)
         if not inner.any():
-            return np.zeros(len(COLOURS))
-        classes = colours.classes(
+            return np.zeros(2 * len(COLOURS))
+        classes = colours.shades(
             self._table.view.smooth[inner][::5], np.median(self._table.background.rgb[inner][::50], axis=0)
         )
-        return np.bincount(classes, minlength=len(COLOURS)) / len(classes)
+        return np.bincount(classes, minlength=2 * len(COLOURS)) / len(classes)

@@ -46,6 +46,9 @@ async def test_a_thing_that_the_arm_has_just_hidden_is_remembered_and_said_to_be
     async with by_camera(things) as arm:
         calibrate_exactly(arm)
         await arm.must("go_to_pose", pose="home")
+        # The hand hides a part of it, which leaves it an obstacle.
+        assert [it["colour"] for it in (await arm.must("locate")).data["unclear"]] == ["blue"]
+        await arm.must("move_joints", positions={"shoulder_pan": 50})
         await arm.must("locate", target="blue")
         await arm.must("pick", target="red")
         found = await arm.must("locate", target="blue")
