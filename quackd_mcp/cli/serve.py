@@ -1,6 +1,7 @@
 """`quackd serve-mcp`."""
 
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -47,6 +48,10 @@ def serve_mcp(
         raise UsageError("the HTTP flags need --http HOST:PORT")
     contract = None if duckfile is None else find_duck(duckfile)
     server = ServerState(make_body(resolve(robot, options)), contract, dry_run=dry_run, yes=yes)
+    if server.body.setup.spec.startswith("lerobot:"):
+        # The arm uses GL only when asked to. Otherwise importing MuJoCo starts processes that probe GLFW, and one of
+        # them prints a traceback if the server ends meanwhile.
+        os.environ.setdefault("MUJOCO_GL", "disable")
     for notice in server.notices:
         logging.warning("%s", notice)
     listener = Listener(listen) if listen.http is not None else None
