@@ -1,8 +1,9 @@
 """`quackd routine`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 from pydantic import ValidationError
@@ -23,17 +24,17 @@ Kind = Annotated[
 
 
 @app.command
-def save(name: str, run_folder: Path, /, *, description: str | None = None) -> None:
+def save(name: str, /, *run_folders: Path, description: str | None = None) -> None:
     """Keep the program of a run that succeeded.
 
     Example: `quackd routine save stack runs/20270102-150414-arm-stack`
 
     Args:
         name: What to call it, in lower case.
-        run_folder: The run's folder, as its last line gave it.
+        run_folders: The run's folder, as its last line gave it. Of several, the last that can be kept is used.
         description: What it does, for the model and the stepper. By default, the task's description.
     """
-    fields = routine_fields(run_folder.expanduser())
+    fields = _last_that_worked(run_folders)
     try:
         routine = Routine.model_validate(
             fields | {"name": name} | ({"description": description} if description else {})
@@ -41,6 +42,21 @@ def save(name: str, run_folder: Path, /, *, description: str | None = None) -> N
     except ValidationError as error:
         raise UsageError(explain(error)) from None
     say(f"{store_routine(routine)} The stepper may choose it after `quackd routine approve {name}`.")
+
+
+def _last_that_worked(folders: Sequence[Path]) -> dict[str, Any]:
+    """A pattern such as `runs/*-nod` also matches the attempts that failed."""
+    refusals = []
+    for folder in reversed(folders):
+        try:
+            fields = routine_fields(folder.expanduser())
+        except UsageError as refusal:
+            refusals.append(refusal)
+            continue
+        if len(folders) > 1:
+            say(f"Taking the program of {folder}.")
+        return fields
+    raise refusals[0] if refusals else UsageError("give the folder of a run that succeeded, after the name")
 
 
 @app.command(name="list")
