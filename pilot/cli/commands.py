@@ -5,7 +5,7 @@ GROUPS = {
         "serve-mcp": ("quackd_mcp.cli.serve:serve_mcp", "Serve one robot to MCP clients."),
         "pilot": ("pilot.cli.run:run", "Run a task unattended."),
         "run": ("pilot.cli.run:run", "The same as pilot."),
-        "relay": ("pilot.cli.relay:relay", "Give a chat host plans, a stepper or a robot on the network."),
+        "relay": ("pilot.cli.relay:relay", "Give a chat host programs, routines or a robot on the network."),
         "install": ("pilot.cli.install:install", "Add a robot to a chat host's settings."),
     },
     "Operator": {
@@ -30,7 +30,7 @@ GROUPS = {
         "eval": ("pilot.cli.evaluate:evaluate", "Score a decider on labelled cases."),
         "routine": ("pilot.cli.routine:app", "Keep programs that worked, and approve them for the stepper."),
         "learned": ("pilot.cli.learned:app", "List or forget what the learned decider knows."),
-        "report": ("pilot.cli.report:report", "Show who took each turn of some runs, and what it cost."),
+        "report": ("pilot.cli.report:report", "Show why runs failed, and where the time and money went."),
         "record": ("pilot.cli.record:record", "Make a GIF of a simulated run."),
     },
 }

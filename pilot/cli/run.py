@@ -187,6 +187,8 @@ def _task(duck: str | None, goal: str | None) -> "DuckFile | None":
 
     if duck is not None and goal is not None:
         raise UsageError("give a task or --goal, not both; put a goal of several words in quotes")
+    if duck is not None and duck.endswith(".py"):
+        raise UsageError(f"{duck} is a program, so give it as --program {duck}")
     if duck is not None:
         task = find_duck(duck)
         if task.duck.flock:

@@ -61,6 +61,8 @@ class StartOptions:
 def read_program(path: Path) -> str:
     from quackd_mcp.contract.routines import MAX_CODE_CHARS
 
+    if path.suffix == ".duck":
+        raise UsageError(f"{path} is a task file, so give it without --program")
     code = read_text(path.expanduser(), 4 * MAX_CODE_CHARS)
     if not code.strip():
         raise UsageError(f"{path}: the program is empty")

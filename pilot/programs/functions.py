@@ -1,5 +1,6 @@
 """The functions that a program may call: their signatures, for the type checker, the prompt and each call."""
 
+import ast
 import keyword
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -112,6 +113,13 @@ def stubs(functions: Iterable[Function], inputs: Collection[str]) -> str:
         parameters = ", ".join([*first, *["*"] * bool(declared), *declared.values()])
         lines.append(f"def {function.name}({parameters}) -> {function.returns}: ...")
     return "\n".join(lines)
+
+
+def declared_keys(declared: str, name: str) -> list[str]:
+    """The keys of the dict type that `stubs` gave this name."""
+    line = next(line for line in declared.split("\n") if line.startswith(f"{name} = "))
+    fields = next(node for node in ast.walk(ast.parse(line)) if isinstance(node, ast.Dict))
+    return [ast.literal_eval(key) for key in fields.keys if key]
 
 
 def _annotation(schema: Any, lines: list[str], depth: int = 0) -> str:

@@ -9,9 +9,11 @@ from typing import Any
 import pydantic_monty as monty
 
 from pilot.programs import messages
+from pilot.programs.functions import declared_keys
 from pilot.programs.messages import FunctionCall, ProgramExit
 from quackd_mcp.common.errors import QuackdError, near_miss
 from quackd_mcp.common.text import clip
+from quackd_mcp.contract.verify import LOCATE, LOCATING_FUNCTIONS
 
 _LIMITS = monty.ResourceLimits(
     max_feed_duration_secs=messages.MAX_COMPUTE_S,
@@ -178,7 +180,11 @@ class Interpreter:
         (line, first), *others = certain[:_MAX_FINDINGS]
         said = [first, *(f"line {at}: {text}" for at, text in others)]
         if unknown := [each["message"].split("`")[1] for each in findings if each["code"] == "unresolved-reference"]:
-            said.append(f"for a function, {near_miss(unknown[0], self._functions)}")
+            said.append(
+                f"{unknown[0]} needs the verb {LOCATE}, which the task does not allow or the robot lacks"
+                if unknown[0] in LOCATING_FUNCTIONS
+                else f"for a function, {near_miss(unknown[0], self._functions)}"
+            )
         return ProgramExit("; ".join(said), line, started=False)
 
     def _is_certain(self, finding: Mapping[str, Any]) -> bool:
@@ -187,6 +193,8 @@ class Interpreter:
 
     def _worded(self, finding: Mapping[str, Any]) -> str:
         said = clip(finding["message"], 300)
+        if self._stubs and (found := re.match(r'Unknown key "(.*?)" for TypedDict `(Keys\d+)`', said)):
+            return f'Unknown key "{found[1]}"; {near_miss(found[1], declared_keys(self._stubs, found[2]))}'
         return re.sub(r" (for|on) TypedDict `Keys\d+`", "", said)
 
     def _print(self, stream: str, text: str) -> None:

@@ -46,7 +46,8 @@ def _show(console: Console, line: str, style: str) -> None:
     # A closed pipe or terminal must not cost the run its records.
     with suppress(OSError):
         if console.is_terminal:
-            console.print(Text.assemble((line[:_GUTTER], style), (line[_GUTTER:], style if style == "dim" else "")))
+            end = line.index(" ", _GUTTER)
+            console.print(Text.assemble((line[:end], style), (line[end:], style if style == "dim" else "")))
         else:
             print(line, file=console.file, flush=True)
 
@@ -106,7 +107,7 @@ def _call(row: rows.CallRow) -> Lines:
             yield who, f"declare_{row.outcome}", style
     if isinstance(row, rows.ResultRow):
         took = f" ({row.elapsed_s:.1f} s)" if row.elapsed_s >= 0.1 else ""
-        yield "ok" if row.ok else (row.gate or "cut")[:_GUTTER], row.summary + took, "green" if row.ok else "red"
+        yield "ok" if row.ok else row.gate or "cut", row.summary + took, "green" if row.ok else "red"
 
 
 def _program(row: rows.Row) -> Lines:

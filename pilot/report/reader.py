@@ -9,6 +9,7 @@ from typing import Any
 from pilot.common.calls import ToolCall
 from pilot.deciders.interface import ESCALATE
 from pilot.evaluation.thresholds import Case
+from pilot.models.on_demand import NO_MODEL
 from pilot.report.runs import RecordedCheck, RecordedDecision, RecordedProgram, RecordedRun, RunEvent, Span
 from pilot.stepper.gates import FLOORS
 from quackd_mcp.common.errors import QuackdError, UsageError
@@ -88,7 +89,7 @@ class _Reader:
                 " ", f'"{clip(run.goal, 80)}"' if row.duck == "goal" and run.goal else row.duck, row.run_name
             ),
             "robot": _joined("", row.robot),
-            "model": _joined(":", row.provider, row.model),
+            "model": "no model" if row.provider == NO_MODEL else _joined(":", row.provider, row.model),
             "decider": _joined(" at ", _joined(":", decider.get("name"), decider.get("model")), decider.get("url")),
             "floors": ", ".join(raised),
             "plans": "no plans" if row.plans is False else "",

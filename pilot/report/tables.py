@@ -18,7 +18,7 @@ def show(report: Figures) -> None:
     else:
         listed = runs[-_MOST_LISTED:]
         heading = "run" if len(listed) == len(runs) else f"the last {len(listed)} of {len(runs)} runs"
-        grid((heading, "outcome", "model calls", "seconds", "cost"), map(_in_brief, listed))
+        grid((heading, "outcome", "model\ncalls", "seconds", "cost"), map(_in_brief, listed))
         print("The mean finished run of each set-up:")
         _side_by_side([(f"{each['setup']}\n   {tally(each)}", each) for each in report["setups"]])
     for decider in report["deciders"]:

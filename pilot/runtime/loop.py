@@ -51,12 +51,19 @@ class PilotLoop:
     def _unfinished(self, plan: Plan) -> str:
         """Why a program that had no model behind it did not end the task."""
         if paused := self._runner.programs.paused:
-            why = f"The program's choose at line {paused.line} was not answered by a decider."
-        elif not plan.broken:
-            why = "The program ended without calling declare_success."
-        else:
-            why = plan.finished[-1].result.summary.partition("\n")[0] if plan.finished else f"{plan.broken}."
-        return f"{why} Name a model with --llm to have it take over."
+            return (
+                f"Nobody answered the program's choose at line {paused.line}. "
+                "Name a model with --llm, or a decider that is sure of the answer with --decision-llm."
+            )
+        if not plan.broken:
+            return "The program ended without calling declare_success."
+        if not plan.finished:
+            return f"{plan.broken}."
+        result = plan.finished[-1].result
+        why = result.summary.partition("\n")[0]
+        if result.gate == "confirm" and "waiting in the console" in why:
+            return f"{why} The run is over, so run it again at a terminal, or with --wait-for-approval SECONDS."
+        return why
 
     def _stuck(self, plan: Plan, moved: bool) -> RunOutcome | None:
         """The ending for a model that keeps making no call, or keeps meeting one refusal."""

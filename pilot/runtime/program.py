@@ -159,7 +159,8 @@ class ProgramCalls(CallSource):
         if call.name == "declare_success" and self._dry:
             raise _Break("declare_success was not sent, since this is a dry run and nothing moved", "failed")
         if call.name == "declare_success" and not self._runner.success_is_checked():
-            raise _Break("declare_success was not sent, since no check has passed since the last motion", "failed")
+            why = "no check has passed since the last motion; call check(condition, claim) on a reading first"
+            raise _Break(f"declare_success was not sent, because {why}", "failed")
         return ToolCall(call.name, arguments, "program", program=ProgramLine(self.code, call.line))
 
     async def _serve(self, name: str, arguments: Mapping[str, Any]) -> object:
@@ -210,13 +211,15 @@ class ProgramCalls(CallSource):
             self._note(f"check ignored, since a constant tests nothing: {claim}")
             return
         passed = None if condition is None else bool(condition)
+        if excused := self._dry and not passed:
+            passed, readings = None, ["nothing moves in a dry run"]
         row = CheckRow(step=self._runner.steps, by="program", claim=claim, passed=passed, readings=readings)
         row.line = self.line
         self._runner.events.emit(row)
         self._runner.checked = bool(passed)
-        if not passed:
+        if not (passed or excused):
             raise _Break(f"the check failed: {claim}" + (f" ({'; '.join(readings)})" if readings else ""), "failed")
-        self._note(f"check passed: {claim}")
+        self._note(f"check {'skipped in this dry run' if excused else 'passed'}: {claim}")
 
     async def _choose(self, question: str, options: object) -> object:
         listed = list(options) if isinstance(options, list | dict) else []

@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +26,42 @@ async def test_a_saved_run_holds_the_verdict_and_the_ending_that_the_model_gave_
     routine.save("four", first.folder)
     again, _ = await run_replies(tmp_path, [[("run_routine", {"name": "four"})]], body := ChangingBody(), duck)
     assert (body.sent, again.totals("outcome", "llm_calls")) == ([4], ("success", 1))
+
+
+@on_asyncio
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "declare_success('Done.')",
+        "if 'é': declare_success('Done.')",
+        "def end():\n\treturn declare_success('Done.')\nend()",
+    ],
+)
+async def test_a_routine_that_relied_on_verify_is_still_checked_without_its_task(tmp_path, ending):
+    duck = duck_text(PUPPET_VERBS, verify=['not state()["holding"]  # empty'])
+    worked, _ = await run_replies(tmp_path, [[program(f"go(to=4)\n{ending}")]], duck=duck)
+    failed, _ = await run_replies(tmp_path, [[FAILURE]])
+    routine.save("four", worked.folder, failed.folder)
+    replies = [[("run_routine", {"name": "four"})], [FAILURE]]
+    again, _ = await run_replies(tmp_path, replies)
+    assert again.totals("outcome", "checked_by") == ("success", "program")
+    body = ChangingBody({4: {"holding": True}})
+    body.verbs[0] = replace(body.verbs[0], grips=True)
+    wrong, _ = await run_replies(tmp_path, replies, body)
+    assert [row["passed"] for row in wrong.rows("check")] == [False]
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ('move_joints({"wrist_flx": 20})', "did you mean 'wrist_flex'? Or choose from shoulder_pan"),
+        ('ask_person("Which?")', "--wait-for-approval"),
+    ],
+)
+def test_a_program_that_cannot_go_on_is_told_what_would_work(tmp_path, code, said):
+    (tmp_path / "mine.py").write_text(VERDICT + code)
+    done = quackd("pilot", "--program", "mine.py", "--robot", "lerobot:mock", cwd=tmp_path)
+    assert said in done.stdout
 
 
 @on_asyncio
@@ -85,6 +123,7 @@ def test_reset_gives_each_run_a_fresh_robot_and_the_next_seed(tmp_path):
     ("flags", "said"),
     [
         ({"start": StartOptions(routine="none")}, "no routine 'none'"),
+        ({"start": StartOptions(program=Path("nod.duck"))}, "give it without --program"),
         ({"start": StartOptions(argument=("a=1",))}, "is for a --routine"),
         ({"start": StartOptions(routine="x"), "model_options": ModelOptions(no_plans=True)}, "turns programs off"),
         ({"runs": RunOptions(reset=True), "robot": "https://robot.invalid/mcp"}, "cannot be used with a URL"),

@@ -57,7 +57,7 @@ async def test_a_program_branches_on_a_result_and_ends_the_task_in_one_model_cal
         ('go(to="far")', "Expected"),
         ("go(1, 2)", "Too many"),
         ("wink()", "`wink`"),
-        ("position('cube')", "`position`"),
+        ("position('cube')", "position needs the verb locate"),
         ("look().ok", "no attribute `ok`"),
         ("look()['joints']", '"joints"'),
         ("import socket", "socket"),
@@ -190,7 +190,9 @@ async def test_success_needs_a_real_check_since_the_last_motion(tmp_path, code):
 
 @on_asyncio
 async def test_a_dry_run_takes_a_whole_program_through_the_gates_and_declares_nothing(tmp_path):
-    run, told = await run_code(tmp_path, "go(to=1)\ngo(to=2)" + DONE, InMemory(ChangingBody(), dry_run=True))
+    code = "check(go(to=1)['ok'], 'It went.')\ngo(to=2)" + DONE
+    run, told = await run_code(tmp_path, code, InMemory(ChangingBody(), dry_run=True))
+    assert [row["passed"] for row in run.rows("check")] == [None, True]
     assert [row["gate"] for row in run.rows("verb_end")] == ["dry_run"] * 2
     assert "nothing moved" in told and run.summary["outcome"] == "failure"
 

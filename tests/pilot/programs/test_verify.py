@@ -97,6 +97,8 @@ async def test_the_relay_holds_a_hosts_success_to_verify_too():
         ('is_on(cube, "pad")', "names need quotes"),
         ('ison("a", "b")', "did you mean 'is_on'"),
         ('is_on("cube")', r"is_on\(a, b\)"),
+        ("state().holding", r'write \["holding"]'),
+        ('state()["holding"] == false', "write False"),
         ("1 < 2", "reads nothing"),
         ("the cube is on the pad", "not one Python expression"),
         ("(" * 240 + "state()" + ")" * 240, "not one Python expression"),
