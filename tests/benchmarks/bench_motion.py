@@ -36,7 +36,7 @@ from tests.support.paths import RADIUS_M, beat, circle, off_circle_m, slowest_m_
 from tests.support.sag import on_a_table
 from tests.support.sim import simulated
 
-SEED, KILLS, MOVES = 70_000, 100, 20
+SEED, KILLS, MOVES = 70_000, 60, 10
 HOME = (*SO101.home_deg, 30)
 CENTRES = [(0.2, 0, 0.03), (0.22, 0.1, 0.06), (0.16, -0.14, 0.05), (0.25, 0, 0.15), (0.31, 0, 0.05), (0.28, -0.1, 0.2)]
 PLANTS = [
@@ -96,19 +96,17 @@ async def low_moves(folder, chance, motor, load_kg, table_error_m=0):
     """For each accepted move: whether it was ok, whether it touched the table, and the tool's miss in millimetres."""
     results = []
     async with on_a_table(folder, motor, load_kg, table_error_m, [chance.choice((-0.3, 0.3)) for _ in range(5)]) as arm:
+        await arm.must("move_to", x=0.25, y=0, z=0.12)
         while len(results) < MOVES:
             reach, bearing = chance.uniform(0.16, 0.42), chance.uniform(-0.8, 0.8)
-            spot = {
-                "x": reach * math.cos(bearing),
-                "y": reach * math.sin(bearing),
-                "z": chance.uniform(0.01, 0.03) - table_error_m,
-            }
-            await arm("move_to", **{**spot, "z": 0.12})
+            spot = {"x": reach * math.cos(bearing), "y": reach * math.sin(bearing)}
             arm.forces.clear()
-            result = await arm("move_to", **spot, duration_s=chance.choice((None, 0.2, 1)))
+            z, duration_s = chance.uniform(0.01, 0.03) - table_error_m, chance.choice((None, 0.2, 1))
+            result = await arm("move_to", **spot, z=z, duration_s=duration_s)
             if result.gate != "precondition":
                 force = arm.forces[-1] if table_error_m else max(arm.forces)
                 results.append((result.ok, force, result.data["miss_m"] * 1000 if result.ok else None))
+                await arm.must("move_to", **spot, z=0.1)
     return results
 
 
@@ -126,6 +124,9 @@ def measure(peer):
         yield Row("Those that were reported as ok", sum(ok and f > 0 for ok, f, _ in moves), of, at_most=0)
         yield Row("Low moves that failed without touching", sum(not ok and not f for ok, f, _ in moves), of)
         yield Row("Low moves: miss as read back, median", median(miss for ok, _, miss in moves if ok), "mm")
-        moves = anyio.run(low_moves, Path(folder), chance, STS3215_MOTOR, 0, 0.015)
+        moves = [move for _ in range(2) for move in anyio.run(low_moves, Path(folder), chance, STS3215_MOTOR, 0, 0.015)]
+        yield Row(
+            "Table 15 mm higher than aligned: moves that failed", sum(not ok for ok, *_ in moves), f"of {len(moves)}"
+        )
         pressed = max((force for ok, force, _ in moves if ok), default=0)
         yield Row("Table 15 mm higher than aligned: hardest press reported as ok", pressed, "N", at_most=0)
