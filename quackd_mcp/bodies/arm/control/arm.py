@@ -21,7 +21,7 @@ from quackd_mcp.bodies.arm.control.operator_data import OperatorData, OperatorFi
 from quackd_mcp.bodies.arm.control.sag import SagModel
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos
 from quackd_mcp.bodies.arm.control.table_watch import CLEAR_M, TableWatch
-from quackd_mcp.bodies.arm.control.trajectory import Section, Trajectory, length
+from quackd_mcp.bodies.arm.control.trajectory import PathSection, Trajectory, length
 from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, GRIPPER, JOINTS, Pose, Ranges, clamp_pose
 from quackd_mcp.bodies.seam import STEP_S, Refused, Setup
 from quackd_mcp.common.errors import UsageError
@@ -117,7 +117,7 @@ class Arm:
             poses = motions.filled(start, stage.targets)
             speed = self.speed * (stage.share if stage.duration_s is None else 1)
             early_s = _early_s(stage) if stage is stages[-1] else 0
-            sections.append(Section(poses, speed, (stage.duration_s or 0) - early_s, stage.cruise))
+            sections.append(PathSection(poses, speed, (stage.duration_s or 0) - early_s, stage.cruise))
             start = poses[-1]
         return Trajectory(sections, blend_deg)
 

@@ -19,7 +19,7 @@ _SHARP = 0.5
 _FITTINGS, _FITTED = 20, 1e-3
 
 
-class Section(NamedTuple):
+class PathSection(NamedTuple):
     """Part of a path. It takes `duration_s` if that can be done at `speed`, and otherwise runs at `speed`."""
 
     poses: Sequence[Pose]
@@ -63,7 +63,7 @@ def length(poses: Sequence[Pose]) -> float:
 class Trajectory:
     """One motion through `sections`, with its corners rounded. `poses` is the path that it really follows."""
 
-    def __init__(self, sections: Sequence[Section], blend_deg: float = BLEND_DEG) -> None:
+    def __init__(self, sections: Sequence[PathSection], blend_deg: float = BLEND_DEG) -> None:
         self.poses, ends = blended([section.poses for section in sections], blend_deg)
         self._end = sections[-1].poses[-1]
         self._spans = [range(*span) for span in pairwise([0, *ends])]
@@ -97,7 +97,7 @@ class Trajectory:
         timing = self._legs[leg]
         return part_way(self.poses[leg], self.poses[leg + 1], timing.covered(part * timing.duration_s) / timing.length)
 
-    def _fitted(self, sections: Sequence[Section]) -> tuple[list[float], list[_Leg]]:
+    def _fitted(self, sections: Sequence[PathSection]) -> tuple[list[float], list[_Leg]]:
         """The speed at which each section takes its duration. Neighbours share a speed, so they are found together."""
         speeds = [section.speed for section in sections]
         legs = self._timed(speeds)
