@@ -18,7 +18,7 @@ class WaitingCall(BaseModel, defer_build=True):
     expires_in_s: int
 
 
-class ProgramLine(BaseModel, defer_build=True):
+class ShownProgram(BaseModel, defer_build=True):
     code: str
     line: int
     running: bool
@@ -56,7 +56,7 @@ class ServerStatus(BaseModel, defer_build=True):
     aborted: str | None
     journal_trouble: str | None = None
     waiting: list[WaitingCall]
-    program: ProgramLine | None = None
+    program: ShownProgram | None = None
 
 
 def status_of(server: ServerState, *, serves_clients: bool) -> ServerStatus:
@@ -99,10 +99,10 @@ def status_of(server: ServerState, *, serves_clients: bool) -> ServerStatus:
     )
 
 
-def _program(server: ServerState) -> ProgramLine | None:
+def _program(server: ServerState) -> ShownProgram | None:
     """The last program's line, until its client's task is over."""
     if (call := server.program.last_call) is None:
         return None
     own = server.client_state(call.client)
     at_work = call.client.id == server.active_client().id and (own.task or own.verdict)
-    return ProgramLine(code=call.code, line=call.line, running=call.running) if call.running or at_work else None
+    return ShownProgram(code=call.code, line=call.line, running=call.running) if call.running or at_work else None

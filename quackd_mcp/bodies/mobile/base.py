@@ -55,7 +55,7 @@ class Head(NamedTuple):
     pitch: float = 0.0
 
 
-class Detection(NamedTuple):
+class SeenObject(NamedTuple):
     label: str
     gap_m: float
     """From the robot's edge to the thing's."""
@@ -86,7 +86,7 @@ class BaseState:
     joints: Mapping[str, float] = field(default_factory=dict)
     battery: float | None = None
     holding: bool | None = None
-    seen: tuple[Detection, ...] | None = None
+    seen: tuple[SeenObject, ...] | None = None
     ball: tuple[float, float] | None = None
     touching: str | None = None
     warnings: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from quackd_mcp.bodies.mobile.base import LIFT, BaseCommand, BaseState, Detection, Head, Pose, Twist
+from quackd_mcp.bodies.mobile.base import LIFT, BaseCommand, BaseState, Head, Pose, SeenObject, Twist
 from quackd_mcp.bodies.mobile.kind import MobileRobotSpec
 from quackd_mcp.common.numbers import clamp, wrapped
 
@@ -134,12 +134,12 @@ class PlanarWorld:
         toggled = "standing" if self.posture == "sitting" else "sitting"
         self.posture = {"rise": "standing", "kneel": "kneeling", "sit_toggle": toggled}.get(skill, self.posture)
 
-    def _sighting(self, label: str) -> Detection:
+    def _sighting(self, label: str) -> SeenObject:
         offset = self.things[label] - self.at
         gap = max(0.0, abs(offset) - self.kind.radius_m - RADII_M[label])
-        return Detection(label, gap, wrapped(phase(offset) - self.pose.heading))
+        return SeenObject(label, gap, wrapped(phase(offset) - self.pose.heading))
 
-    def _seen(self) -> Iterator[Detection]:
+    def _seen(self) -> Iterator[SeenObject]:
         """Nearest first: what is in the camera's view, and not behind the box or the person."""
         covers: list[tuple[float, float]] = []
         for each in sorted(map(self._sighting, LABELS), key=lambda each: each.gap_m):

@@ -70,7 +70,7 @@ def _trouble(sense: BaseState) -> str | None:
     return f"it {' and '.join(found)}" if found else None
 
 
-class Move(Args):
+class MoveBase(Args):
     vx: Annotated[float, Field(ge=-0.3, le=0.3, description="m/s forward.")] = 0.15
     vy: Annotated[float, Field(ge=-0.2, le=0.2, description="m/s to the left.")] = 0
     wz: Annotated[float, Field(ge=-1.5, le=1.5, description="rad/s to the left.")] = 0
@@ -88,15 +88,15 @@ def _share(went: Twist, twist: Twist, seconds: float) -> float:
     return sum(math.prod(terms) for terms in zip(weights, twist, went, strict=True)) / asked if asked else 1.0
 
 
-def move_verb(base: Base) -> Verb[Move]:
+def move_verb(base: Base) -> Verb[MoveBase]:
     limits = "vx {:g}, vy {:g}, wz {:g}".format(*base.limits)
 
-    def check(args: Move, reading: Reading) -> str | None:
+    def check(args: MoveBase, reading: Reading) -> str | None:
         if args.vy and not base.limits.vy and not (args.vx or args.wz):
             return "This robot cannot move sideways. Turn with wz, then drive with vx."
         return standing(args, reading)
 
-    async def move(args: Move, call: Call) -> Outcome:
+    async def move(args: MoveBase, call: Call) -> Outcome:
         twist = base.clamped(args.twist)
 
         def steer(sense: BaseState, spent: float) -> Twist:
@@ -113,4 +113,4 @@ def move_verb(base: Base) -> Verb[Move]:
         return Outcome(not trouble, f"{said}, but {trouble}" if trouble else said, data)
 
     about = f"Drive at a velocity for a time, then stop. It avoids nothing. Speeds are clamped to {limits}."
-    return Verb("move", about, Move, move, check=check, timeout_s=15, data_shape="{forward_m, left_m, turned_deg}")
+    return Verb("move", about, MoveBase, move, check=check, timeout_s=15, data_shape="{forward_m, left_m, turned_deg}")

@@ -21,7 +21,7 @@ class Gaze(Args):
     direction: Literal["center", "left", "right", "up", "down"] = "center"
 
 
-class Look(Args):
+class TurnHead(Args):
     yaw_deg: Annotated[float, Field(ge=-90, le=90, description="Positive is left.")] = 0
     pitch_deg: Annotated[float, Field(ge=-45, le=45, description="Positive is up.")] = 0
 
@@ -74,11 +74,11 @@ def gaze_verb(base: Base, most_yaw: float, most_pitch: float | None = None) -> V
     return Verb("gaze", "Turn the head, and the camera with it.", model, gaze, check=upright, needs_verdict=False)
 
 
-def look_verb(base: Base) -> Verb[Look]:
-    async def look(args: Look, call: Call) -> Outcome:
+def look_verb(base: Base) -> Verb[TurnHead]:
+    async def look(args: TurnHead, call: Call) -> Outcome:
         return await aim(base, Head(args.yaw_deg, args.pitch_deg), call)
 
-    return Verb("look", "Turn the head, and the camera with it.", Look, look, check=upright, needs_verdict=False)
+    return Verb("look", "Turn the head, and the camera with it.", TurnHead, look, check=upright, needs_verdict=False)
 
 
 def voice_verbs(base: Base) -> list[Verb[Any]]:

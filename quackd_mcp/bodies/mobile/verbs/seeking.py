@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from quackd_mcp.bodies.mobile.base import TICK_S, Base, BaseState, Detection, Head, Twist
+from quackd_mcp.bodies.mobile.base import TICK_S, Base, BaseState, Head, SeenObject, Twist
 from quackd_mcp.bodies.mobile.sim.world import LABELS
 from quackd_mcp.bodies.mobile.verbs.driving import drive, standing
 from quackd_mcp.bodies.mobile.verbs.head import aim
@@ -57,7 +57,7 @@ def in_view(sense: BaseState) -> str:
     return f"in view: {'; '.join(map(str, sense.seen or ())) or 'nothing'}"
 
 
-def _find(sense: BaseState, label: str) -> Detection | None:
+def _find(sense: BaseState, label: str) -> SeenObject | None:
     return next((each for each in sense.seen or () if each.label == label), None)
 
 
@@ -76,7 +76,7 @@ async def _go_to(base: Base, args: Approach, limit_s: float, call: Call) -> Outc
     if first is None:
         return Outcome(False, f"the {args.target} is not in view, so nothing moved. Call search_scan first")
 
-    def arrived(seen: Detection) -> bool:
+    def arrived(seen: SeenObject) -> bool:
         return seen.gap_m <= args.stop_distance + 0.005 and abs(seen.bearing) <= _FACING
 
     def steer(sense: BaseState, spent: float) -> Twist | None:
