@@ -14,7 +14,7 @@ from pilot.records.programs import routine_fields
 from quackd_mcp.cli.terminal import agrees, say
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.schema import explain
-from quackd_mcp.contract.routines import ROUTINES, Routine
+from quackd_mcp.contract.routines import ROUTINES, Routine, set_approval
 
 app = App(name="routine", help="Keep programs that worked, and approve them.\n\nExample: `quackd routine list`")
 
@@ -99,10 +99,8 @@ def approve(name: str, /, *, robot: Kind = None) -> None:
         f"Let the stepper start this by itself, with the verdict in it, on any {shown.robot}, real ones too?"
     ):
         raise QuackdError(f"{name} was not approved")
-    with ROUTINES.update() as saved:
-        if saved.find(name, shown.robot).digest != shown.digest:
-            raise QuackdError(f"{name} changed while you read it, so nothing was approved")
-        saved.put(shown.model_copy(update={"approval": shown.digest}))
+    if not set_approval(shown.digest, approved=True):
+        raise QuackdError(f"{name} changed while you read it, so nothing was approved")
     limit = "" if shown.closed_arguments() else " Its parameters are not closed sets, so the stepper cannot choose it."
     say(f"Approved {name}.{limit}")
 

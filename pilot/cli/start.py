@@ -39,7 +39,6 @@ class StartOptions:
     def call(self, robot: str | None = None) -> "ToolCall | None":
         """The first call, on the robot with this spec. Without a spec, it only finds mistakes early."""
         from pilot.common.calls import ToolCall
-        from quackd_mcp.common.tool_schemas import decoded
         from quackd_mcp.contract.routines import ROUTINES
 
         if self.program is not None:
@@ -53,9 +52,7 @@ class StartOptions:
         if bare := next((text for text in self.argument if "=" not in text), None):
             raise UsageError(f"--argument '{bare}' must be NAME=VALUE, for {routine.signature}")
         given = {name: value for name, _, value in (text.partition("=") for text in self.argument)}
-        arguments = decoded(routine.arguments_schema, given) if routine.parameters else given
-        routine.check_arguments(arguments)
-        return ToolCall("run_routine", {"name": routine.name, "arguments": arguments}, "operator")
+        return ToolCall("run_routine", {"name": routine.name, "arguments": routine.inputs(given)}, "operator")
 
 
 def read_program(path: Path) -> str:

@@ -20,6 +20,7 @@ from quackd_mcp import __version__
 from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.datasheet import RobotInfo
+from quackd_mcp.contract.elicitation import NO_ANSWER
 from quackd_mcp.contract.results import Result, State
 
 T = TypeVar("T")
@@ -71,6 +72,25 @@ class Robot:
 
     async def state(self) -> State:
         return State.model_validate_json(text_of(await self.read(wire.STATE_URI)))
+
+    async def unless_stopped(self, question: Callable[[], Awaitable[T]]) -> T | None:
+        """The answer to one of the server's questions, or None once a stop or the server's loss has voided it."""
+        answer = None
+
+        async def ask() -> None:
+            nonlocal answer
+            answer = await question()
+            group.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as group:
+            with suppress(QuackdError):
+                first = state = await self.state()
+                group.start_soon(ask)
+                while state.stops == first.stops and not state.halted:
+                    await anyio.sleep(_RETRY_S)
+                    state = await self.state()
+            group.cancel_scope.cancel()
+        return answer
 
     async def picture(self) -> tuple[bytes, float]:
         """The newest JPEG, and its age in seconds."""
@@ -165,7 +185,10 @@ async def connect(
     async def timed_ask(context: Any, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
         assert ask
         with person_wait.running():
-            return await ask(context, params)
+            # Watching for a stop would keep the lease of a client with no heartbeats, which must lapse while it idles.
+            if not heartbeats:
+                return await ask(context, params)
+            return await robot.unless_stopped(lambda: ask(context, params)) or NO_ANSWER
 
     client = Client(
         transport.open(),

@@ -14,6 +14,8 @@ Source = Literal["agent", "decision", "program", "operator"]
 class ProgramLine(NamedTuple):
     code: str
     line: int
+    stops: int = 0
+    """How many of the server's stops the program knows of."""
 
 
 @dataclass(frozen=True)

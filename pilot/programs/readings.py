@@ -45,13 +45,13 @@ class Readings:
         return list((await self._locate())["things"])
 
     async def position(self, name: str) -> dict[str, float]:
-        return dict((await self._locate(target=name))["position"])
+        return dict((await self._seen(name))["position"])
 
     async def distance(self, a: Any, b: Any) -> float:
         return math.dist(await self._point(a), await self._point(b))
 
     async def is_on(self, a: str, b: str) -> bool:
-        thing = await self._locate(target=a)
+        thing = await self._seen(a)
         if (support := thing.get("on")) is None:
             raise RuntimeError(f"what {thing.get('target', a)} rests on cannot be told")
         self._recent.append(f"{thing.get('target', a)} is on {support}")
@@ -66,6 +66,13 @@ class Readings:
         if not (isinstance(point, list) and len(point) == 3 and all(isinstance(v, int | float) for v in point)):
             raise TypeError(f"distance takes names, {{x, y, z}} or [x, y, z], not {clip(repr(given), 60)}")
         return point
+
+    async def _seen(self, name: str) -> Mapping[str, Any]:
+        """The server also answers for a hidden thing, with where it was last seen or was meant to be put."""
+        thing = await self._locate(target=name)
+        if thing.get("seen") is False:
+            raise RuntimeError(f"{thing.get('target', name)} is out of sight; move the arm out of the camera's way")
+        return thing
 
     async def _locate(self, **arguments: str) -> Mapping[str, Any]:
         if not all(isinstance(name, str) and name.strip() for name in arguments.values()):

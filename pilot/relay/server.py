@@ -19,7 +19,8 @@ from pilot.records.events import Events
 from pilot.relay.hold_back import HoldBack
 from pilot.relay.host_calls import Context, HostCall, HostCalls, elicit
 from pilot.relay.replies import for_any_host, own_copy, tool_result, with_routines
-from pilot.relay.tools import HAND_OVER, RelayTools
+from pilot.relay.tool_specs import HAND_OVER
+from pilot.relay.tools import RelayTools
 from pilot.runtime import rules
 from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
@@ -117,15 +118,18 @@ class Relay:
         # An answer to a question, or a resumed program, only goes on with what had begun.
         if params.request_state is not None or params.name == RESUME_PROGRAM:
             return False
-        # A success that follows an unread refusal is a guess, and it parks the arm too.
-        return self._moves(params.name) or params.name == "declare_success"
+        return self._runs_alone(params.name)
+
+    def _runs_alone(self, name: str) -> bool:
+        # A success parks the arm, and a motion beside it could undo what verify has just seen.
+        return self._moves(name) or name == "declare_success"
 
     async def _answer(
         self, ctx: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if canonical(params.name) not in self._listed:
             return await self._unlisted(params)
-        if self._moves(params.name) and params.request_state is None:
+        if self._runs_alone(params.name) and params.request_state is None:
             self._host_calls.abandon_waiting()
         return await self._host_calls.handle(ctx, params, self._work) or self._refusal("confirm", STALE)
 
@@ -162,7 +166,7 @@ class Relay:
         call = ToolCall(name, {} if name == "stop" else decoded(self._listed[canonical(name)].input_schema, arguments))
         if refused := rules.unencodable(call, self._runner.state):
             return tool_result(refused)
-        if self._moves(name):
+        if self._runs_alone(name):
             # The server would let a second motion overtake one that is still being planned.
             if (running := self._running_call) and not running.scope.cancel_called:
                 return self._refusal("busy", f"{running.call[0]} is still running. Wait for it, or call stop.")
@@ -183,8 +187,17 @@ class Relay:
     async def _forward(self, call: ToolCall, host_call: HostCall) -> types.CallToolResult:
         if call.name == "declare_success" and (refused := await self._tools.unverified()):
             return tool_result(refused)
-        reply = await self._robot.send(call.name, call.arguments, host_call.progress)
-        await self._tools.track_forwarded(FinishedCall(call, result := result_of(reply)))
+        # The server decodes the arguments itself, and must see which were blank.
+        arguments = {} if call.name == "stop" else host_call.call[1]
+        try:
+            reply = await self._robot.send(call.name, arguments, host_call.progress)
+        except BaseException:
+            self._runner.track_cut_short(call)
+            raise
+        result = result_of(reply)
+        # A running program finds a surprise by comparing states, so a read beside it must not be the first to take one.
+        if self._running_call is None or not self._runner.only_reads(call):
+            await self._tools.track_forwarded(FinishedCall(call, result))
         if call.name == "assess_task" and result.ok and result.state.verdict == "feasible":
             return with_routines(own_copy(reply), await self._tools.routine_lines())
         return own_copy(reply)

@@ -3,76 +3,35 @@
 from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
-from typing import Annotated, Any, Protocol
+from typing import Any, Protocol
 
 import anyio
 from mcp import types
-from pydantic import Field
 
 from pilot.client.robot import text_of
 from pilot.common.calls import FinishedCall, ToolCall
-from pilot.models.interface import ToolSpec
 from pilot.programs import tools as program_tools
-from pilot.programs.tools import object_schema
 from pilot.relay.host_calls import HostCall
+from pilot.relay.tool_specs import HAND_OVER, MAX_DESCRIPTION_CHARS, RUN_PLAN, HandOver, RunPlan, as_tool
 from pilot.runtime import prompt
 from pilot.runtime.program import ProgramCalls
 from pilot.runtime.sources import CallSource, Plan, StepperCalls
 from pilot.runtime.turns import TurnRunner
 from pilot.stepper.stepper import Stepper
-from quackd_mcp.common.schema import Args
-from quackd_mcp.common.text import clip
 from quackd_mcp.contract import wire
 from quackd_mcp.contract.results import Gate, Result
 from quackd_mcp.contract.terms import Briefing, Contract
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
-MAX_CALLS = 100
 # Hosts give up on a call at about a minute, and the last move must fit inside that too.
 START_WITHIN_S = 30.0
-# Claude Code cuts a description at 2 KB.
-_MAX_DESCRIPTION_CHARS = 2000
 _PROGRAM_GOAL = "Answer the questions of the program that is running."
+_TASK_IS_OVER = "the task is over"
 
 
 class Limit(Protocol):
     def __call__(self, timed: bool = True) -> str | None:
         """Gives the reason why no more calls may start, once there is one."""
-
-
-class PlannedCall(Args):
-    name: str
-    arguments: dict[str, Any] = {}
-
-
-class RunPlan(Args):
-    calls: Annotated[list[PlannedCall], Field(min_length=1, max_length=MAX_CALLS)]
-
-
-class HandOver(Args):
-    goal: Annotated[str, Field(pattern=r"\S", max_length=4000)] | None = None
-
-
-_MOVES = types.ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
-_SAVES = types.ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
-_CALL = object_schema({"name": {"type": "string"}, "arguments": {"type": "object"}}, "name")
-RUN_PLAN = types.Tool(
-    name="run_plan",
-    description="Run several of the robot's tools in order, assess_task too. Each passes every gate. The first "
-    "refusal, failure or surprise drops the rest. Send declare_success afterwards, by itself.",
-    input_schema=object_schema(
-        {"calls": {"type": "array", "items": _CALL, "minItems": 1, "maxItems": MAX_CALLS}}, "calls"
-    ),
-    annotations=_MOVES,
-)
-HAND_OVER = types.Tool(
-    name="hand_over",
-    description="Let the stepper take the turns that are a plain choice, such as reading or gripping, until it hands "
-    "back. It reports each one. It chooses no number, and moves nothing before your assess_task except by "
-    "starting a routine that the operator approved.",
-    input_schema=object_schema({"goal": {"type": "string", "description": "What to do. Not needed after start_task."}}),
-    annotations=_MOVES,
-)
 
 
 class RelayTools:
@@ -83,9 +42,9 @@ class RelayTools:
         programs = self._programs = runner.programs
         programs.names = program_tools.PROGRAM_TOOL_NAMES
         programs.offer([tool.name for tool in runner.robot.tools if tool.name not in runner.withheld])
-        run_program = program_tools.run_program_spec(programs.functions, None, _MAX_DESCRIPTION_CHARS)
+        run_program = program_tools.run_program_spec(programs.functions, None, MAX_DESCRIPTION_CHARS)
         specs = [run_program, program_tools.RESUME_SPEC, program_tools.run_routine_spec([]), program_tools.SAVE_SPEC]
-        self.offered = {tool.name: tool for tool in (RUN_PLAN, *map(_tool, specs), *[HAND_OVER] * bool(stepper))}
+        self.offered = {tool.name: tool for tool in (RUN_PLAN, *map(as_tool, specs), *[HAND_OVER] * bool(stepper))}
 
     async def routine_lines(self) -> list[str]:
         """A line for each saved routine that can run here."""
@@ -93,7 +52,7 @@ class RelayTools:
 
     async def run_routine_tool(self) -> types.Tool:
         """The tool, with the routines that are saved now in its description."""
-        return _tool(program_tools.run_routine_spec(await self.routine_lines()))
+        return as_tool(program_tools.run_routine_spec(await self.routine_lines()))
 
     async def call(self, call: ToolCall, host_call: HostCall) -> Result:
         """Answer a call to one of `offered`."""
@@ -102,8 +61,8 @@ class RelayTools:
         if call.name == HAND_OVER.name:
             return await self.hand_over(HandOver.model_validate(call.arguments), host_call)
         if call.name == program_tools.SAVE_ROUTINE:
-            await self.runner.read_state()
-            return await self._programs.save(call)
+            # The runner's state is left alone, since a program may be running beside this call.
+            return (await self._programs.save(call)).model_copy(update={"state": await self.runner.robot.state()})
         limit = await self._start(host_call)
         if self.runner.task_stepper is None:
             await self._begin(await self._bare_goal(_PROGRAM_GOAL))
@@ -155,7 +114,9 @@ class RelayTools:
             why = "Give a goal, or call start_task first." if ready else "The decider is not available; act yourself."
             return self._report([], [], why, "params" if ready else "failed")
         task_stepper.offer_routines(await self._programs.routines())
-        await self._run(calls := StepperCalls(task_stepper, limit), limit, host_call, None)
+        # A routine can end the task, and another would bring a new verdict of its own.
+        calls = StepperCalls(task_stepper, lambda: limit() if runner.task_stepper is task_stepper else _TASK_IS_OVER)
+        await self._run(calls, limit, host_call, None)
         task_stepper.report_for_model()
         closing = f"The stepper took {len(calls.finished)} turns and handed back: {calls.broken or task_stepper.why}."
         return self._report(calls.finished, [], closing, None)
@@ -199,7 +160,7 @@ class RelayTools:
         await self.runner.run(source, veto, self._review, report)
 
     async def _review(self, source: CallSource, finished: FinishedCall) -> str | None:
-        return "the task is over" if await self._end_if_declared(finished) and source.left else None
+        return _TASK_IS_OVER if await self._end_if_declared(finished) and source.left else None
 
     def _report(self, ran: Sequence[FinishedCall], left: Sequence[ToolCall], closing: str, gate: Gate | None) -> Result:
         """The gate is that of the last call that went wrong, if any did."""
@@ -244,15 +205,6 @@ class RelayTools:
 
 def _out_of_time(host_call: HostCall) -> bool:
     return anyio.current_time() - host_call.active_at > START_WITHIN_S
-
-
-def _tool(spec: ToolSpec) -> types.Tool:
-    return types.Tool(
-        name=spec.name,
-        description=clip(spec.description, _MAX_DESCRIPTION_CHARS),
-        input_schema=dict(spec.schema),
-        annotations=_SAVES if spec is program_tools.SAVE_SPEC else _MOVES,
-    )
 
 
 def _entry(call: ToolCall) -> dict[str, Any]:

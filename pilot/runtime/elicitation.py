@@ -1,14 +1,18 @@
 """Putting the server's questions to the person at the terminal."""
 
 import os
+import select
 import sys
 from typing import Any
 
+import anyio
 from anyio import to_thread
 from mcp import types
 
 from quackd_mcp.common.text import printable
 from quackd_mcp.contract.elicitation import NO, YES, text_answer, wants_text
+
+_KEY_POLL_S = 0.05
 
 
 def at_the_terminal() -> bool:
@@ -28,6 +32,20 @@ def _forget_typed_ahead() -> None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
+async def _until_typed() -> None:
+    """Wait without reading, so that a question that is withdrawn leaves no reader to take the next one's answer."""
+    while not _has_input():  # noqa: ASYNC110
+        await anyio.sleep(_KEY_POLL_S)
+
+
+def _has_input() -> bool:
+    if sys.platform == "win32":
+        import msvcrt
+
+        return msvcrt.kbhit()
+    return bool(select.select([sys.stdin], [], [], 0)[0])
+
+
 async def answers(question: str) -> str:
     """The line that the person types, in lower case."""
     return (await _typed(question)).lower()
@@ -36,7 +54,12 @@ async def answers(question: str) -> str:
 async def _typed(question: str) -> str:
     _forget_typed_ahead()
     print(f"\n{printable(question)} ", end="", file=sys.stderr, flush=True)
-    # On a thread, so that heartbeats go on. Unbuffered, so that Ctrl-C leaves no lock held on stdin.
+    try:
+        await _until_typed()
+    except anyio.get_cancelled_exc_class():
+        print("(withdrawn)", file=sys.stderr, flush=True)
+        raise
+    # On a thread, since on Windows the line has only begun. Unbuffered, so that Ctrl-C leaves no lock held on stdin.
     line = await to_thread.run_sync(os.read, sys.stdin.fileno(), 4096, abandon_on_cancel=True)
     return line.decode(errors="replace").strip()
 

@@ -1,6 +1,5 @@
 """A running program as a source of calls. Its tool calls go to the runner, and its own functions are answered here."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import anyio
 
 from pilot.common.calls import FinishedCall, ProgramLine, ToolCall
+from pilot.programs import checks
 from pilot.programs.functions import Function, is_own
 from pilot.programs.messages import FunctionCall, ProgramExit
 from pilot.programs.readings import Readings
@@ -28,7 +28,6 @@ MAX_OPTIONS = 100
 CATCHABLE_GATES = ("params", "precondition", "failed")
 _POLL_S = 0.05
 _LOGGED_LINES = 24
-_CONSTANT_CHECK = re.compile(r"check\(\s*(condition\s*=\s*)?(True|\d+)\s*,")
 
 
 class ProgramQuestion(NamedTuple):
@@ -68,6 +67,8 @@ class ProgramCalls(CallSource):
         self._stops = runner.state.stops or 0
         self._dry = False
         self._paused_state: State | None = None
+        self._motions: int | None = None
+        """The server's count of motions when the program paused."""
         self._began_s: float | None = None
         self._wake_s: float | None = None
         self._skipped_s = 0.0
@@ -90,6 +91,8 @@ class ProgramCalls(CallSource):
         """`answer` must be an option of `question`, if there is one. The runner's state must be fresh."""
         assert self._paused_state, "the program is not paused"
         self.broken = self.surprise = rules.surprise(self._paused_state, self._runner.state, grips=False)
+        if not self.broken and self._runner.state.motions != self._motions:
+            self.broken = self.surprise = "somebody else moved the robot while the program was paused"
         self._paused_state, self.finished = None, []
         self.log.clear()
         if self.question and answer is not None and not self.broken:
@@ -118,6 +121,7 @@ class ProgramCalls(CallSource):
                     self._reply = error
                 self._waiting = None
         except _Pause:
+            self._motions = (await self._runner.robot.state()).motions
             self._paused_state = self._runner.state
         except _Break as broken:
             self.broken, self.gate = str(broken), broken.gate
@@ -161,7 +165,7 @@ class ProgramCalls(CallSource):
         if call.name == "declare_success" and not self._runner.success_is_checked():
             why = "no check has passed since the last motion; call check(condition, claim) on a reading first"
             raise _Break(f"declare_success was not sent, because {why}", "failed")
-        return ToolCall(call.name, arguments, "program", program=ProgramLine(self.code, call.line))
+        return ToolCall(call.name, arguments, "program", program=ProgramLine(self.code, call.line, self._stops))
 
     async def _serve(self, name: str, arguments: Mapping[str, Any]) -> object:
         if arguments.keys() != self._functions[name].parameters.keys():
@@ -206,11 +210,13 @@ class ProgramCalls(CallSource):
         self._wake_s = None
 
     async def _check(self, condition: object, claim: str) -> None:
-        claim, readings = clip(str(claim), 300), self._readings.take_recent()
-        if self._waiting and _CONSTANT_CHECK.match(self._waiting.text):
+        if not isinstance(claim, str):
+            raise TypeError("check takes the condition first, and then the claim as text")
+        claim, readings = clip(claim, 300), self._readings.take_recent()
+        passed = checks.passes(condition)
+        if passed and self._waiting and checks.is_constant(self._waiting.text):
             self._note(f"check ignored, since a constant tests nothing: {claim}")
             return
-        passed = None if condition is None else bool(condition)
         if excused := self._dry and not passed:
             passed, readings = None, ["nothing moves in a dry run"]
         row = CheckRow(step=self._runner.steps, by="program", claim=claim, passed=passed, readings=readings)

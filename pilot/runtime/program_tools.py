@@ -63,7 +63,7 @@ class ProgramTools:
 
     def close(self) -> None:
         if program := self.paused:
-            self.paused, program.broken = None, "it was not resumed"
+            self.paused, program.broken, self._runner.checked = None, "it was not resumed", False
             program.close()
             self._record_end(program)
 
@@ -107,6 +107,7 @@ class ProgramTools:
     async def _program(self, call: ToolCall) -> ProgramCalls:
         arguments = dict(call.arguments)
         if call.name == tools.RESUME_PROGRAM:
+            await self._runner.read_state()
             return self._resumed(tools.ResumeProgram.model_validate(arguments).answer)
         if call.name == tools.RUN_PROGRAM:
             self._last_code = tools.RunProgram.model_validate(arguments).code
@@ -116,8 +117,7 @@ class ProgramTools:
         task_stepper = self._runner.task_stepper
         if call.source == "decision" and not (task_stepper and routine.approved and routine in task_stepper.routines):
             raise QuackdError(f"{routine.name} has changed since the stepper was offered it")
-        routine.check_arguments(inputs := decoded(routine.arguments_schema, asked.arguments))
-        return self._started(call, routine.code, routine.name, inputs)
+        return self._started(call, routine.code, routine.name, routine.inputs(asked.arguments))
 
     def _started(
         self, call: ToolCall, code: str, routine: str | None = None, inputs: Mapping[str, Any] | None = None

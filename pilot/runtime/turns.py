@@ -53,7 +53,7 @@ class TurnRunner:
     verify: Sequence[str] = ()
     """The task's expressions, all of which must hold before `declare_success` is sent."""
     checked: bool = False
-    """Whether a program's check has passed since the last motion."""
+    """Whether a program's check has passed since the last motion or surprise."""
     checked_by: CheckedBy | None = None
     """What the last declared success rested on."""
     calls: int = 0
@@ -114,7 +114,15 @@ class TurnRunner:
         return Result(ok=False, gate="precondition", summary=why, state=self.state) if why else None
 
     def success_is_checked(self) -> bool:
-        return bool(self.verify) or self.checked
+        return self._success_rests_on() != "model"
+
+    def _success_rests_on(self) -> CheckedBy:
+        # A paused program has checked only the part of the task that it has done.
+        return "task" if self.verify else "program" if self.checked and not self.programs.paused else "model"
+
+    def _voids_check(self, call: ToolCall) -> bool:
+        name = canonical(call.name)
+        return name in self._tools and not self.only_reads(call) and name not in ("stop", "assess_task")
 
     def only_reads(self, call: ToolCall) -> bool:
         name = canonical(call.name)
@@ -138,7 +146,9 @@ class TurnRunner:
 
     def _surprise(self, before: State, grips: bool) -> str | None:
         dropped, self.robot.dropped = self.robot.dropped, False
-        return _joined(DROPPED if dropped else None, rules.surprise(before, self.state, grips))
+        surprise = _joined(DROPPED if dropped else None, rules.surprise(before, self.state, grips))
+        self.checked &= not surprise
+        return surprise
 
     def track(self, finished: FinishedCall) -> None:
         """Keep the state, the step count and the stepper up to date with a result, whoever made the call."""
@@ -147,13 +157,19 @@ class TurnRunner:
             self.steps = self.state.task.steps
         call, result = finished.call, finished.result
         if call.name == "declare_success" and result.ok:
-            self.checked_by = "task" if self.verify else "program" if self.checked else "model"
-        if canonical(call.name) in self._tools and not self.only_reads(call) and call.name != "stop":
+            self.checked_by = self._success_rests_on()
+        if self._voids_check(call):
             self.motions += result.ok and call.name not in TASK_TOOL_NAMES
-            self.checked &= call.name == "assess_task"
+            self.checked = False
         self.programs.track(finished)
         if self.task_stepper:
             self.task_stepper.add_result(finished)
+
+    def track_cut_short(self, call: ToolCall) -> None:
+        """Allow for a call that got no result, and may have moved the robot all the same."""
+        if not self.only_reads(call):
+            self.checked = False
+            self.programs.close()
 
     async def _call(
         self, call: ToolCall, planned: bool, progress: ProgressFnT | None, unmet: Result | None
@@ -167,6 +183,7 @@ class TurnRunner:
             result = refusal or rules.unsendable(sent, known, self.state) or await self._answer(sent, progress)
         except BaseException:
             recorder.cut_short()
+            self.track_cut_short(call)
             raise
         recorder.finished(result)
         self.calls += 1
@@ -190,11 +207,16 @@ class TurnRunner:
         self.in_flight = True
         # A decider in shadow mode may answer during a motion, and a slow write of its row would delay the heartbeats.
         with self.events.held():
-            meta = {wire.PROGRAM: call.program._asdict()} if call.program else None
-            reply = await self.robot.send(call.name, call.arguments, progress, meta)
+            reply = await self.robot.send(call.name, call.arguments, progress, _meta(call))
             self.in_flight = False
         self.pictures = [part for part in reply.content if isinstance(part, types.ImageContent)] or self.pictures
         return result_of(reply)
+
+
+def _meta(call: ToolCall) -> dict[str, object]:
+    if (at := call.program) is None:
+        return {}
+    return {wire.PROGRAM: {"code": at.code, "line": at.line}, wire.STOPS: at.stops}
 
 
 def _waiting(result: Result) -> bool:

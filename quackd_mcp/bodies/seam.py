@@ -127,6 +127,8 @@ class Verb(Generic[A]):
     """The effects of one call, for a verb whose calls do not all have every one of `effects`."""
     seconds_of: Callable[[Any], float] | None = None
     """Given its plan, how long a call will take, if that could be many steps' worth. It must then fit the budget."""
+    saves: Callable[[A], bool] | None = None
+    """For a read: whether this call changes what later motions go by, as naming a thing does."""
     data_shape: str = ""
     """The keys of `Outcome.data`, such as `{position: {x, y, z}, seen}`, for a model that writes a program."""
 

@@ -21,9 +21,9 @@ from quackd_mcp.common.errors import QuackdError
 from quackd_mcp.console.bearer import has_secret
 from quackd_mcp.console.client import listed_servers, stop_all
 from quackd_mcp.console.polling import Feeds, in_thread
-from quackd_mcp.console.routines import listed_routines, set_approval
+from quackd_mcp.console.routines import listed_routines
 from quackd_mcp.console.view import entries, latch_id
-from quackd_mcp.contract.routines import ROUTINES
+from quackd_mcp.contract.routines import ROUTINES, set_approval
 from quackd_mcp.executor.latch_store import LATCHES, resume_stored
 
 _PAGE = Path(__file__).with_name("page")

@@ -68,6 +68,8 @@ class State(BaseModel):
     """How many stops this server has had, if any. A program that was waiting learns of one from this."""
     clock_s: float | None = None
     """The robot's clock, from no particular start. Only the state resource gives it."""
+    motions: int | None = None
+    """How many motions this server has begun, for anybody. Only the state resource gives it."""
 
 
 class Result(BaseModel):

@@ -15,6 +15,7 @@ from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.schema import Closed, Invalid
 from quackd_mcp.common.store import Store
 from quackd_mcp.common.text import clip
+from quackd_mcp.common.tool_schemas import decoded
 from quackd_mcp.contract.fields import distinct, shaped
 
 MAX_CODE_CHARS = 20_000
@@ -90,11 +91,6 @@ class Routine(Closed):
     def signature(self) -> str:
         return f"{self.name}({', '.join(map(str, self.parameters))})"
 
-    @property
-    def arguments_schema(self) -> dict[str, Any]:
-        types = {parameter.name: {"type": parameter.type} for parameter in self.parameters}
-        return {"type": "object", "properties": types, "required": list(types)}
-
     def calls(self, tools: Collection[str]) -> set[str]:
         """Those of `tools` that its code calls by name."""
         return set(re.findall(r"(?<![\w.])(\w+)\(", self.code)).intersection(tools)
@@ -106,15 +102,19 @@ class Routine(Closed):
             return []
         return [dict(zip(values, combination, strict=True)) for combination in product(*values.values())]
 
-    def check_arguments(self, arguments: Mapping[str, Any]) -> None:
+    def inputs(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments, with those that came as text decoded, or a `UsageError`."""
         known = [parameter.name for parameter in self.parameters]
         for name in arguments:
             if name not in known:
                 raise UsageError(f"{self.name} has no parameter '{clip(name, 40)}'; {near_miss(name, known)}")
+        types = {parameter.name: {"type": parameter.type} for parameter in self.parameters}
+        inputs = decoded({"properties": types, "required": known}, arguments)
         for parameter in self.parameters:
-            if not parameter.accepts(given := arguments.get(parameter.name)):
+            if not parameter.accepts(given := inputs.get(parameter.name)):
                 got = "nothing" if given is None else clip(repr(given), 60)
                 raise UsageError(f"{self.name} needs {parameter}, and was given {got}")
+        return inputs
 
 
 class SavedRoutines(BaseModel, defer_build=True):
@@ -146,6 +146,16 @@ class SavedRoutines(BaseModel, defer_build=True):
 
 
 ROUTINES = Store("routines", SavedRoutines)
+
+
+def set_approval(digest: object, approved: bool) -> bool:
+    """The digest is that of the routine as it was shown. False means that it has changed since, or is gone."""
+    with ROUTINES.update() as saved:
+        routine = next((each for each in saved.routines if each.digest == digest), None)
+        if routine:
+            changed = routine.model_copy(update={"approval": routine.digest if approved else None})
+            saved.routines[saved.routines.index(routine)] = changed
+    return routine is not None
 
 
 def kind_of(spec: str) -> str:

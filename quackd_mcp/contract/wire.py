@@ -17,14 +17,16 @@ HOST = "quackd/host"
 """The name of the chat host that a relay speaks for. Over stdio the journal and the console show it."""
 CALL_ID = "quackd/call-id"
 """A unique id for a call. Sent again, it gets the first call's result, and nothing runs twice."""
-
-# On a result.
-RESULT = "quackd/result"
-"""What `structuredContent` would hold, on a result of the relay's that has a picture."""
+STOPS = "quackd/stops"
+"""The state's `stops` when the client decided on this call. If there has been a stop since, nothing moves."""
 FREE_READ = "quackd/free-read"
 """True on a read that is made for a check. It passes the same gates, but costs no step and counts as no failure."""
 PROGRAM = "quackd/program"
 """On a call that a program made: its `code` and the call's `line`. The server only shows them to the operator."""
+
+# On a result.
+RESULT = "quackd/result"
+"""What `structuredContent` would hold, on a result of the relay's that has a picture."""
 
 HEARTBEAT_S = 0.1
 

@@ -17,7 +17,7 @@ SILENCE_S = 2.0
 
 
 @dataclass
-class Question:
+class PersonQuestion:
     id: str
     client: Client
     tool: str
@@ -43,16 +43,16 @@ class Question:
 
 class Approvals:
     def __init__(self) -> None:
-        self._questions: list[Question] = []
+        self._questions: list[PersonQuestion] = []
 
-    def waiting(self, now: float) -> list[Question]:
+    def waiting(self, now: float) -> list[PersonQuestion]:
         return [question for question in self._live(now) if question.answer is None]
 
-    def ask(self, client: Client, tool: str, arguments: Mapping[str, Any], text: str, now: float) -> Question:
+    def ask(self, client: Client, tool: str, arguments: Mapping[str, Any], text: str, now: float) -> PersonQuestion:
         for question in self.waiting(now):
             if question.covers(client, tool, arguments):
                 return question
-        question = Question(secrets.token_hex(6), client, tool, arguments, text, now + QUESTION_S, now)
+        question = PersonQuestion(secrets.token_hex(6), client, tool, arguments, text, now + QUESTION_S, now)
         self._questions = [*self._questions, question][-MAX_QUESTIONS:]
         return question
 
@@ -61,10 +61,10 @@ class Approvals:
             if question.client.id == client.id:
                 question.heard_at = now
 
-    def find(self, question_id: str, now: float) -> Question | None:
+    def find(self, question_id: str, now: float) -> PersonQuestion | None:
         return next((question for question in self._live(now) if question.id == question_id), None)
 
-    def answer(self, question_id: str, given: bool | str, now: float) -> Question | None:
+    def answer(self, question_id: str, given: bool | str, now: float) -> PersonQuestion | None:
         """Record an answer, unless the question has one already or has expired. Words are never a yes."""
         question = self.find(question_id, now)
         if question is None or question.answer is not None:
@@ -88,6 +88,6 @@ class Approvals:
             kept for kept in self._questions if (client and kept.client.id != client.id) or (tool and kept.tool != tool)
         ]
 
-    def _live(self, now: float) -> list[Question]:
+    def _live(self, now: float) -> list[PersonQuestion]:
         self._questions = [question for question in self._questions if now < question.expires_at]
         return self._questions

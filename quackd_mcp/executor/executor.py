@@ -14,7 +14,7 @@ from quackd_mcp.common.text import clip, printable
 from quackd_mcp.contract.results import Result, State
 from quackd_mcp.contract.verbs import ASK_PERSON, MAX_ANSWER_CHARS, canonical
 from quackd_mcp.executor import gates
-from quackd_mcp.executor.approvals import Question
+from quackd_mcp.executor.approvals import PersonQuestion
 from quackd_mcp.executor.gates import GateContext, Refusal
 from quackd_mcp.executor.journal import bounded
 from quackd_mcp.executor.lease import Client
@@ -45,7 +45,7 @@ class Executor:
         self.server.heard(client)
         await self.server.latches.load()
         state = self.server.state(client, await read(self.server.body))
-        return state.model_copy(update={"clock_s": round(self.server.body.now(), 4)})
+        return state.model_copy(update={"clock_s": round(self.server.body.now(), 4), "motions": self.server.motions})
 
     async def call(
         self,
@@ -79,7 +79,7 @@ class Executor:
         self._record(client, tool, arguments, result := CallResult.of(refusal))
         return await self._reply(client, result)
 
-    def answer(self, question_id: str, given: bool | str, by: str) -> Question | None:
+    def answer(self, question_id: str, given: bool | str, by: str) -> PersonQuestion | None:
         """Take a person's answer. None means that no such question is waiting."""
         server = self.server
         given = clip(given, MAX_ANSWER_CHARS) if isinstance(given, str) else given

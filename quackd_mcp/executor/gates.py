@@ -14,7 +14,7 @@ from quackd_mcp.common.text import clip
 from quackd_mcp.common.tool_schemas import cached_schema, decoded
 from quackd_mcp.contract.results import Gate, Verdict
 from quackd_mcp.contract.terms import Contract
-from quackd_mcp.contract.verbs import VerbClass
+from quackd_mcp.contract.verbs import GRIP, VerbClass
 
 # Checking takes time in step with size, and a stop would wait for it.
 MAX_ARGUMENT_CHARS = 16_384
@@ -89,6 +89,21 @@ def instruction(context: GateContext, verb: Verb[A], args: A) -> Refusal | None:
     if not verb.uses_policy or not listed or given in listed:
         return None
     return Refusal("params", f"instruction: not one of the task's; {near_miss(str(given), listed)}.")
+
+
+def saving(context: GateContext, verb: Verb[A], args: A) -> Refusal | None:
+    """A read that saves something steers the controller's motions, so an observer may not make it."""
+    return (read_only(context) or lease(context)) if verb.saves and verb.saves(args) else None
+
+
+def blanks(context: GateContext, verb: Verb[A], args: A, arguments: Mapping[str, Any]) -> Refusal | None:
+    """A blank counts as left out, and with everything left out `gripper` opens and `place` lets go where it is."""
+    all_blank = not args.model_fields_set and not arguments.keys().isdisjoint(verb.args.model_fields)
+    if not all_blank or GRIP not in {verb.name, *verb.does(args)} or context.reading.holding is False:
+        return None
+    return Refusal(
+        "params", "Every argument is blank, and that could drop what is held. Give a value, or no arguments at all."
+    )
 
 
 def verdict(context: GateContext, verb: Verb[Any]) -> Refusal | None:
@@ -172,7 +187,9 @@ def admit(context: GateContext, verb: Verb[A], arguments: Mapping[str, Any]) -> 
     if isinstance(args, Refusal):
         return args
     return (
-        instruction(context, verb, args)
+        saving(context, verb, args)
+        or blanks(context, verb, args, arguments)
+        or instruction(context, verb, args)
         or after_params(context, verb)
         or precondition(context, verb, args)
         or (busy(context) if acts(verb) else None)

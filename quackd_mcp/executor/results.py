@@ -8,7 +8,7 @@ from typing import Any
 from quackd_mcp.bodies.seam import Outcome, Picture, Refused
 from quackd_mcp.common.errors import QuackdError, leaves
 from quackd_mcp.contract.results import Gate, Result
-from quackd_mcp.executor.approvals import Question
+from quackd_mcp.executor.approvals import PersonQuestion
 from quackd_mcp.executor.gates import Refusal
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class CallResult:
     summary: str
     data: dict[str, Any] | None = None
     picture: Picture | None = None
-    question: Question | None = None
+    question: PersonQuestion | None = None
     """What a person could answer to let this call through."""
 
     @classmethod
@@ -42,7 +42,7 @@ class CallResult:
 class Reply:
     result: Result
     picture: Picture | None = None
-    question: Question | None = None
+    question: PersonQuestion | None = None
 
 
 def explained(raised: Exception) -> str:

@@ -12,6 +12,7 @@ from quackd_mcp.contract.duck import Duck
 from quackd_mcp.contract.results import Spent
 from quackd_mcp.contract.terms import Budgets, Contract, Policy
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP, VerbClass
+from quackd_mcp.contract.verify import LOCATE, needs_locate
 from quackd_mcp.executor.latch_store import BudgetUsed
 
 
@@ -83,7 +84,9 @@ def open_contract(verbs: Mapping[str, Verb[Any]], sheet: Datasheet) -> Contract:
 
 def narrowed(base_contract: Contract, duck: Duck, sheet: Datasheet) -> Contract:
     """What `base_contract` still allows under a task. Nothing in the task can widen it."""
-    allow = [verb for verb in base_contract.allow if verb in duck.verbs.allow or verb == "stop"]
+    # Without locate, the operator's verify could never be told to hold.
+    kept = ["stop", *(LOCATE for line in base_contract.verify if needs_locate(line))]
+    allow = [verb for verb in base_contract.allow if verb in duck.verbs.allow or verb in kept]
     budgets, policy = duck.budgets, duck.policy
     if base_contract.budgets is not None:
         budgets = Budgets(**{name: min(most, getattr(budgets, name)) for name, most in base_contract.budgets})
@@ -106,5 +109,5 @@ def narrowed(base_contract: Contract, duck: Duck, sheet: Datasheet) -> Contract:
         abort_when=[line for line in aborts if not (base_contract.datasheet.tethered and only_about_battery(line))],
         policy=policy,
         datasheet=sheet,
-        verify=duck.verify,
+        verify=list(dict.fromkeys([*base_contract.verify, *duck.verify])),
     )

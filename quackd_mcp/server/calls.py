@@ -10,7 +10,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from quackd_mcp.contract import elicitation, wire
 from quackd_mcp.contract.verbs import canonical, unknown_tool
-from quackd_mcp.executor.approvals import Question
+from quackd_mcp.executor.approvals import PersonQuestion
 from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.gates import Refusal
 from quackd_mcp.executor.results import Reply
@@ -61,7 +61,7 @@ class CallHandler:
             reply = await self._executor.refuse(self._client, params.name, self._arguments, refusal)
         return tool_result(reply)
 
-    def _waits(self, question: Question) -> bool:
+    def _waits(self, question: PersonQuestion) -> bool:
         server = self._executor.server
         return question in server.approvals.waiting(server.clock())
 
@@ -69,8 +69,10 @@ class CallHandler:
         async def report(fraction: float, message: str) -> None:
             await self._ctx.session.report_progress(fraction, 1.0, message)
 
-        call_id, stops = meta_text(self._ctx, wire.CALL_ID), self._request.stops if self._request else None
         server, client, meta = self._executor.server, self._client, dict(self._ctx.meta or {})
+        call_id, stops = meta_text(self._ctx, wire.CALL_ID), self._request.stops if self._request else server.stops
+        if isinstance(known := meta.get(wire.STOPS), int):
+            stops = min(stops, known)
         free = meta.get(wire.FREE_READ) is True
         # An observer's program must not take the place of the one that moves the robot.
         observer = client.read_only or server.other_controller(client)
@@ -80,7 +82,7 @@ class CallHandler:
         ):
             return await self._executor.call(client, self._params.name, self._arguments, call_id, report, stops, free)
 
-    async def _ask_now(self, question: Question) -> bool:
+    async def _ask_now(self, question: PersonQuestion) -> bool:
         """Ask in mid-call, and say whether there is an answer, from there or from the console."""
         async with anyio.create_task_group() as group:
 
@@ -107,12 +109,12 @@ class CallHandler:
         self._record(question, elicitation.returned_answer(params))
         return True
 
-    def _record(self, question: Question, answer: types.ElicitResult) -> None:
+    def _record(self, question: PersonQuestion, answer: types.ElicitResult) -> None:
         # `cancel` means that nobody chose, so the question stays open for the console.
         if answer.action != "cancel":
             given = elicitation.text_of(answer) if question.wants_text else elicitation.is_yes(answer)
             self._executor.answer(question.id, given, by=f"a person at {self._client.name}")
 
 
-def _form(question: Question) -> types.ElicitRequestFormParams:
+def _form(question: PersonQuestion) -> types.ElicitRequestFormParams:
     return elicitation.form(question.text, text=question.wants_text)

@@ -123,3 +123,9 @@ async def test_a_damaged_store_costs_the_routines_and_is_left_as_it_is(tmp_path)
     run, requests = await run_replies(tmp_path, [[saving()], [FAILURE]])
     assert "routines are left out" in run.screen and "damaged" in news(requests[1])
     assert ROUTINES.path.read_text() == "{"
+
+
+async def test_a_routine_with_no_parameters_does_not_ignore_an_argument(tmp_path):
+    keep("left", "go(to=1)")
+    _, requests = await run_replies(tmp_path, [[running("left", side="right")], [FAILURE]], body := ChangingBody())
+    assert body.sent == [] and "no parameter 'side'" in news(requests[1])

@@ -103,3 +103,13 @@ async def test_a_host_that_cuts_descriptions_still_gets_all_the_rules():
     async with host(make_body(Setup("lerobot:mujoco", "sim"))) as client:
         (described,) = [tool.description for tool in (await client.list_tools()).tools if tool.name == "run_program"]
     assert len(described) <= 2000 and "is_on(a, b)" in described and "cannot call the robot." in described
+
+
+@on_asyncio
+async def test_the_stepper_starts_nothing_more_once_its_routine_has_ended_the_task():
+    keep("five", "go(to=5)" + DONE)
+    keep("six", "go(to=6)" + DONE)
+    with SystemOne(lambda request: "routine six" if body.sent else "routine five") as decider:
+        async with host(body := ChangingBody(), stepper_for(decider)) as client:
+            handed = await call(client, "hand_over", goal="Go to five.")
+    assert body.sent == [5] and handed["ok"] and "the task is over" in handed["summary"]
