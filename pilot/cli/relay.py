@@ -20,7 +20,7 @@ def relay(
     options: RobotFlags = NO_OPTIONS,
     server: ServerFlags = PLAIN_SERVER,
 ) -> None:
-    """Serve a robot to a chat host over stdio, adding `run_plan` and, with a decider, `hand_over`.
+    """Serve a robot to a chat host over stdio, adding programs, routines, plans and, with a decider, a stepper.
 
     Example: `quackd relay --robot https://lab.local:8765/mcp --decision-llm learned`
 

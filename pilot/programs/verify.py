@@ -24,7 +24,7 @@ async def evaluate(expression: str, robot: Robot, step: int) -> CheckRow:
             except (RuntimeError, TypeError) as error:
                 reply = error
     unknown = [event.error or "it gives neither true nor false"] if event.value is None else []
-    shown = [*readings.take_recent(), *unknown]
+    shown = [*unknown, *readings.take_recent()]
     return CheckRow(step=step, by="task", claim=expression, passed=event.value, readings=shown)
 
 
