@@ -11,7 +11,7 @@ from typing import Any
 from pilot.client.robot import Robot, result_of
 from quackd_mcp.common.text import clip
 from quackd_mcp.contract import wire
-from quackd_mcp.contract.results import State
+from quackd_mcp.contract.results import Result, State
 from quackd_mcp.contract.verify import LOCATE
 
 TABLE = "table"
@@ -19,9 +19,14 @@ _KEPT_READINGS = 4
 
 
 class Readings:
-    def __init__(self, robot: Robot, on_state: Callable[[State], None] = lambda state: None) -> None:
-        """`on_state` sees the state that comes with every reading, and may raise."""
-        self._robot, self._on_state = robot, on_state
+    def __init__(
+        self,
+        robot: Robot,
+        on_state: Callable[[State], None] = lambda state: None,
+        on_refusal: Callable[[Result], None] = lambda result: None,
+    ) -> None:
+        """`on_state` sees the state that comes with every reading, and `on_refusal` any that fails. Both may raise."""
+        self._robot, self._on_state, self._on_refusal = robot, on_state, on_refusal
         self._recent: deque[str] = deque(maxlen=_KEPT_READINGS)
 
     def take_recent(self) -> list[str]:
@@ -80,6 +85,7 @@ class Readings:
         result = result_of(await self._robot.send(LOCATE, arguments, meta={wire.FREE_READ: True}))
         self._on_state(result.state)
         if not result.ok or result.data is None:
+            self._on_refusal(result)
             raise RuntimeError(result.summary)
         self._recent.append(clip(result.summary, 300))
         return result.data

@@ -15,7 +15,7 @@ from pilot.programs.sandbox import Sandbox
 from pilot.runtime import prompt, rules
 from pilot.runtime.sources import CallSource
 from quackd_mcp.common.text import clip
-from quackd_mcp.contract.results import Gate, State
+from quackd_mcp.contract.results import Gate, Result, State
 from quackd_mcp.contract.transcript import CheckRow, ChooseRow, PrintRow
 from quackd_mcp.contract.verbs import ASK_PERSON
 from quackd_mcp.contract.verify import READING_FUNCTIONS
@@ -50,6 +50,11 @@ class _Pause(Exception):
     """The call that the program waits on will be taken up again by `resume`."""
 
 
+def _end_unless_catchable(reading: Result) -> None:
+    if reading.gate and reading.gate not in CATCHABLE_GATES:
+        raise _Break(f"a reading was refused: {reading.summary}", reading.gate)
+
+
 class ProgramCalls(CallSource):
     def __init__(
         self,
@@ -61,7 +66,8 @@ class ProgramCalls(CallSource):
     ) -> None:
         super().__init__()
         self.code, self._runner, self._functions, self._out_of_time = code, runner, functions, out_of_time
-        self._sandbox, self._readings = Sandbox(code, functions, inputs), Readings(runner.robot, self._take_state)
+        self._sandbox = Sandbox(code, functions, inputs)
+        self._readings = Readings(runner.robot, self._take_state, _end_unless_catchable)
         self._waiting: FunctionCall | None = None
         self._reply: object = None
         self._stops = runner.state.stops or 0

@@ -7,10 +7,11 @@ from pilot.client.robot import connect
 from quackd_mcp.executor import operator
 from tests.support.chat import FAILURE
 from tests.support.commands import call, on_asyncio
-from tests.support.programs import program, run_code
+from tests.support.ducks import duck_text
+from tests.support.programs import Table, program, run_code
 from tests.support.relay import host
 from tests.support.rig import BEN
-from tests.support.runs import ChangingBody, InMemory
+from tests.support.runs import PUPPET_VERBS, ChangingBody, InMemory
 from tests.support.watching import until
 
 pytestmark = on_asyncio
@@ -94,3 +95,10 @@ async def test_a_stop_takes_a_question_off_the_pilots_terminal(latches):
         with anyio.fail_after(5):
             result = await robot.call("leap", {"to": 1})
     assert not result.ok and body.sent == []
+
+
+async def test_a_reading_that_nobody_confirmed_ends_the_program_as_a_tools_call_would(tmp_path):
+    code = 'try:\n    position("cube")\nexcept RuntimeError:\n    go(to=1)'
+    duck = duck_text([*PUPPET_VERBS, "locate"], ["locate"])
+    _, told = await run_code(tmp_path, code, body := Table(), duck=duck)
+    assert body.sent == [] and "confirmation" in told

@@ -6,11 +6,10 @@ import anyio
 import pytest
 
 from quackd_mcp.contract.duckfile import parse_duck
-from tests.pilot.programs.test_verify import Table, task
 from tests.support.chat import ASSESS, FAILURE, SUCCESS, news
 from tests.support.commands import call, clear_to_move, on_asyncio
 from tests.support.ducks import duck_text
-from tests.support.programs import program, run_code
+from tests.support.programs import Table, program, run_code, verified_task
 from tests.support.relay import host, plan
 from tests.support.runs import PUPPET_VERBS, ChangingBody, InMemory, go, run_replies
 
@@ -30,14 +29,16 @@ class Hidden(Table):
 
 @pytest.mark.parametrize("expression", ['is_on("cube", "pad")', 'distance("cube", [0, 0, 0]) < 0.01'])
 async def test_a_thing_that_is_only_remembered_proves_nothing(tmp_path, expression):
-    run, requests = await run_replies(tmp_path, [[ASSESS, go(2), SUCCESS], [FAILURE]], Hidden(), task(expression))
+    run, requests = await run_replies(
+        tmp_path, [[ASSESS, go(2), SUCCESS], [FAILURE]], Hidden(), verified_task(expression)
+    )
     assert [row["passed"] for row in run.rows("check")] == [None]
     assert "out of sight" in news(requests[1])
 
 
 async def test_a_thing_in_sight_may_rest_on_one_that_is_hidden(tmp_path):
     (body := Hidden()).hidden = "pad"
-    run, _ = await run_replies(tmp_path, [[ASSESS, go(2), SUCCESS]], body, task('is_on("cube", "green pad")'))
+    run, _ = await run_replies(tmp_path, [[ASSESS, go(2), SUCCESS]], body, verified_task('is_on("cube", "green pad")'))
     assert run.totals("outcome", "checked_by") == ("success", "task")
 
 
@@ -87,7 +88,7 @@ async def test_a_motion_that_was_cancelled_voids_the_check_before_it():
 
 
 async def test_a_task_cannot_shed_the_operators_verify(tmp_path):
-    server = InMemory(Table(), duckfile=parse_duck(task('is_on("cube", "pad")'), "operator"))
+    server = InMemory(Table(), duckfile=parse_duck(verified_task('is_on("cube", "pad")'), "operator"))
     replies = [[ASSESS, go(1)], [SUCCESS], [go(2)], [SUCCESS]]
     run, _ = await run_replies(tmp_path, replies, server, duck_text(PUPPET_VERBS, verify=['not state()["holding"]']))
     assert [row["passed"] for row in run.rows("check")] == [False, True, True, True]
@@ -102,7 +103,7 @@ async def test_the_relay_moves_nothing_between_verify_and_the_success():
             return found
 
     async with host(body := Slow()) as client:
-        await call(client, "start_task", duck=task('is_on("cube", "table")'))
+        await call(client, "start_task", duck=verified_task('is_on("cube", "table")'))
         await clear_to_move(client)
         async with anyio.create_task_group() as group:
             group.start_soon(client.call_tool, *SUCCESS)

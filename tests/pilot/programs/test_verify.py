@@ -1,47 +1,20 @@
 import pytest
 
-from quackd_mcp.bodies.seam import Outcome, Refused, Verb
 from quackd_mcp.common.errors import UsageError
-from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.duckfile import parse_duck
-from quackd_mcp.contract.verbs import VerbClass
 from tests.support.chat import ASSESS, FAILURE, SUCCESS, news
 from tests.support.commands import call, clear_to_move, on_asyncio
 from tests.support.ducks import duck_text
-from tests.support.programs import run_code
+from tests.support.programs import Table, run_code, verified_task
 from tests.support.relay import host, plan
 from tests.support.runs import PUPPET_VERBS, ChangingBody, go, run_replies
 
 pytestmark = on_asyncio
 
 
-class Locate(Args):
-    target: str
-
-
-class Table(ChangingBody):
-    """The cube is on the pad after a move to 2, and what the ball rests on cannot be seen."""
-
-    def __init__(self):
-        super().__init__()
-        self.verbs.append(Verb("locate", "", Locate, self._locate, VerbClass.READ))
-
-    async def _locate(self, args, call):
-        name = args.target.split()[-1]
-        supports = {"cube": "pad" if 2 in self.sent else "table", "pad": "table", "ball": None}
-        if name not in supports:
-            raise Refused(f"nothing is called {name}")
-        position = {"x": 0.3 * (name == "pad"), "y": 0.4 * (name == "pad"), "z": 0}
-        return Outcome(True, f"{name} is seen", {"target": name, "position": position, "on": supports[name]})
-
-
-def task(*verify, **header):
-    return duck_text([*PUPPET_VERBS, "locate"], verify=list(verify), **header)
-
-
 async def test_a_plan_may_end_with_success_and_verify_decides_whether_it_is_sent(tmp_path):
     replies = [[ASSESS, go(1), SUCCESS], [go(2), SUCCESS]]
-    run, requests = await run_replies(tmp_path, replies, Table(), task('is_on("red cube", "green pad")'))
+    run, requests = await run_replies(tmp_path, replies, Table(), verified_task('is_on("red cube", "green pad")'))
     assert "is false (cube is seen; cube is on table" in news(requests[1])
     assert [(row["by"], row["passed"]) for row in run.rows("check")] == [("task", False), ("task", True)]
     assert run.totals("outcome", "checked_by", "steps") == ("success", "task", 2)
@@ -49,7 +22,7 @@ async def test_a_plan_may_end_with_success_and_verify_decides_whether_it_is_sent
 
 async def test_verify_outranks_a_programs_own_check(tmp_path):
     code = 'go(to=1)\ncheck(distance("cube", "pad") == 0.5, "Weak.")\ndeclare_success("Done.")'
-    run, told = await run_code(tmp_path, code, Table(), duck=task('is_on("cube", "pad")'))
+    run, told = await run_code(tmp_path, code, Table(), duck=verified_task('is_on("cube", "pad")'))
     assert "check passed: Weak" in told and "verify does not hold" in told
     assert run.totals("outcome", "checked_by") == ("failure", None)
 
@@ -59,7 +32,7 @@ async def test_verify_outranks_a_programs_own_check(tmp_path):
     ['not is_on("ball", "pad")', 'not is_on("cube", "ghost")', 'position("cube")', 'not state()["absent"]'],
 )
 async def test_what_cannot_be_told_is_unknown_and_never_passes(tmp_path, expression):
-    run, requests = await run_replies(tmp_path, [[SUCCESS], [FAILURE]], Table(), task(expression), plans=False)
+    run, requests = await run_replies(tmp_path, [[SUCCESS], [FAILURE]], Table(), verified_task(expression), plans=False)
     assert [row["passed"] for row in run.rows("check")] == [None]
     assert "cannot be told" in news(requests[1]) and run.summary["outcome"] == "failure"
 
@@ -74,14 +47,16 @@ async def test_reads_for_checks_cost_no_step_and_trip_no_abort_rule(tmp_path):
         go(to=2)
         declare_success("Done.")
     """
-    duck = task('is_on("cube", "pad")', budgets={"max_steps": 1}, abort_when=["Same verb fails 2 times in a row"])
+    duck = verified_task(
+        'is_on("cube", "pad")', budgets={"max_steps": 1}, abort_when=["Same verb fails 2 times in a row"]
+    )
     run, _ = await run_code(tmp_path, code, Table(), duck=duck)
     assert run.totals("outcome", "steps") == ("success", 1)
 
 
 async def test_the_relay_holds_a_hosts_success_to_verify_too():
     async with host(Table()) as client:
-        await call(client, "start_task", duck=task('is_on("cube", "pad")'))
+        await call(client, "start_task", duck=verified_task('is_on("cube", "pad")'))
         await clear_to_move(client)
         early = await call(client, "declare_success", reason="Done.")
         assert (early["gate"], early["state"]["task"]["name"]) == ("precondition", "test")
@@ -111,8 +86,8 @@ def test_a_verify_that_could_not_work_is_refused_with_its_line(anyio_backend, ex
 
 
 def test_a_robot_that_cannot_locate_does_not_fit_and_any_format_takes_verify(anyio_backend):
-    file = parse_duck(task('all(is_on(name, "pad") for name in ["a", "b"])', duck=1), "task.duck")
+    file = parse_duck(verified_task('all(is_on(name, "pad") for name in ["a", "b"])', duck=1), "task.duck")
     with pytest.raises(UsageError, match="locate, which this robot lacks"):
         file.fit(PUPPET_VERBS, ChangingBody.datasheet)
-    assert parse_duck(task('state()["holding"]', duck=0), "old.duck").duck.verify == ['state()["holding"]']
-    assert "verify" not in parse_duck(task(), "task.duck").duck.model_dump(), "or stored digests would change"
+    assert parse_duck(verified_task('state()["holding"]', duck=0), "old.duck").duck.verify == ['state()["holding"]']
+    assert "verify" not in parse_duck(verified_task(), "task.duck").duck.model_dump(), "or stored digests would change"
