@@ -26,6 +26,7 @@ LARGE_FOLDER_BYTES = 1024**3
 class Journal:
     def __init__(self, server_id: str, header: dict[str, Any], part_bytes: int = PART_BYTES) -> None:
         self.recent: deque[bytes] = deque(maxlen=100)
+        self._last_fields: dict[str, Any] = {}
         self.trouble: str | None = None
         """Why the last row could not be written."""
         self._stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{server_id}"
@@ -40,7 +41,11 @@ class Journal:
         """Add a row, and say whether it reached the file. It never raises, so that nothing can block a stop."""
         self._rows += 1
         row = to_json({"n": self._rows, "t": round(time.time(), 3), "kind": kind, **fields}, inf_nan_mode="strings")
+        # A client that waits for a person repeats its call, which would push every other row off the console.
+        if fields.get("gate") == "confirm" and fields == self._last_fields:
+            self.recent.pop()
         self.recent.append(row)
+        self._last_fields = fields
         try:
             self._append(row)
         except OSError as error:

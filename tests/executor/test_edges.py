@@ -268,3 +268,10 @@ async def test_a_move_that_a_stop_overtook_in_the_queue_never_starts():
 async def test_arguments_are_refused_just_past_their_size_limit(over, gate):
     rig = await Rig().cleared()
     assert await rig.gate("go", how="x" * (16_384 - len(str({"how": ""})) + over)) == gate
+
+
+async def test_a_call_that_is_repeated_while_it_waits_for_a_person_is_one_recent_row():
+    rig = Rig()
+    for question in ("Left?", "Left?", "Left?", "Right?"):
+        await rig.call("ask_person", question=question)
+    assert [row["arguments"]["question"] for row in rows(rig, "call")] == ["Left?", "Right?"]
