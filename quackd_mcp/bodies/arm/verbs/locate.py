@@ -78,7 +78,16 @@ class Locating:
             "With none, list all, numbered in a picture."
         )
         shape = "{target, position: {x, y, z}, size: [x, y, z], yaw, pixel, on}, or for all {things: [those]}"
-        return Verb("locate", description, Locate, self._locate, VerbClass.READ, timeout_s=15, data_shape=shape)
+        return Verb(
+            "locate",
+            description,
+            Locate,
+            self._locate,
+            VerbClass.READ,
+            timeout_s=15,
+            saves=lambda args: args.naming,
+            data_shape=shape,
+        )
 
     async def _locate(self, args: Locate, call: Call) -> Outcome:
         now = await self._arm.read()
