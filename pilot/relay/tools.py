@@ -24,7 +24,7 @@ from quackd_mcp.contract.terms import Briefing, Contract
 from quackd_mcp.contract.verbs import TASK_TOOL_NAMES
 
 # Hosts give up on a call at about a minute, and the last move must fit inside that too.
-START_WITHIN_S = 30.0
+START_WITHIN_S, END_WITHIN_S = 30.0, 55.0
 _PROGRAM_GOAL = "Answer the questions of the program that is running."
 _TASK_IS_OVER = "the task is over"
 
@@ -124,6 +124,7 @@ class RelayTools:
     async def _start(self, host_call: HostCall) -> Limit:
         limit = partial(self._limit, host_call, self._stops)
         self._programs.out_of_time = partial(_out_of_time, host_call)
+        self.runner.time_left_s = lambda: host_call.active_at + END_WITHIN_S - anyio.current_time()
         await self._read_contract()
         await self.runner.read_state()
         self.runner.pictures, self.runner.robot.dropped = [], False

@@ -45,6 +45,8 @@ class TurnRunner:
     adviser: Adviser = field(default_factory=Adviser)
     approval_s: float = 0
     """How long a call may wait for a person's answer in the console."""
+    time_left_s: Callable[[], float] | None = None
+    """How long a chat host will still wait. The server ends a motion that would outlast it."""
     steps: int = 0
     in_flight: bool = False
     """Whether a call has been sent and not answered."""
@@ -205,9 +207,10 @@ class TurnRunner:
 
     async def _send(self, call: ToolCall, progress: ProgressFnT | None) -> Result:
         self.in_flight = True
+        meta = _meta(call) | ({wire.TIME_LEFT: round(self.time_left_s(), 1)} if self.time_left_s else {})
         # A decider in shadow mode may answer during a motion, and a slow write of its row would delay the heartbeats.
         with self.events.held():
-            reply = await self.robot.send(call.name, call.arguments, progress, _meta(call))
+            reply = await self.robot.send(call.name, call.arguments, progress, meta)
             self.in_flight = False
         self.pictures = [part for part in reply.content if isinstance(part, types.ImageContent)] or self.pictures
         return result_of(reply)

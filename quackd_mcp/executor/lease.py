@@ -1,6 +1,6 @@
 """Who controls the robot. Pure: every function is given the time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 HEARTBEAT_LAPSE_S = 0.5
 IDLE_LAPSE_S = 30.0
@@ -15,6 +15,8 @@ class Client:
     """The digest of the token that let it in."""
     heartbeats: bool = False
     read_only: bool = False
+    time_left_s: float = field(default=float("inf"), compare=False)
+    """How long it can wait for the call that it is making."""
 
 
 OPERATOR = Client("operator", "the operator")

@@ -22,7 +22,8 @@ _WATCH_EVERY_S = 0.02
 
 
 def time_limit_s(client: Client, timeout_s: float) -> float:
-    return timeout_s if client.heartbeats or client is OPERATOR else min(timeout_s, HOST_LIMIT_S)
+    limit_s = min(timeout_s, client.time_left_s)
+    return limit_s if client.heartbeats or client is OPERATOR else min(limit_s, HOST_LIMIT_S)
 
 
 async def settle(body: Body) -> CallResult:

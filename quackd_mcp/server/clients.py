@@ -42,12 +42,14 @@ def meta_text(ctx: Context, key: str) -> str | None:
 
 def client_of(ctx: Context) -> Client:
     """Over stdio there is one client. Over HTTP it is the token, and the id that a pilot adds."""
-    heartbeats = dict(ctx.meta or {}).get(wire.HEARTBEAT) is True
+    meta: dict[str, Any] = dict(ctx.meta or {})
+    heartbeats, left = meta.get(wire.HEARTBEAT) is True, meta.get(wire.TIME_LEFT)
+    time_left_s = max(0.0, left) if isinstance(left, int | float) else float("inf")
     if request := http_request_of(ctx):
         client, own = request.client, meta_text(ctx, wire.CLIENT)
         if own:
             client = replace(client, id=f"{client.id}/{own}", name=f"{client.name}/{printable(own[:8])}")
-        return replace(client, heartbeats=heartbeats)
+        return replace(client, heartbeats=heartbeats, time_left_s=time_left_s)
     hello = ctx.session.client_params
     name = meta_text(ctx, wire.HOST) or (hello.client_info.name if hello else "client")
-    return Client("stdio", f"{clip(printable(name), 40)} (stdio)", heartbeats=heartbeats)
+    return Client("stdio", f"{clip(printable(name), 40)} (stdio)", heartbeats=heartbeats, time_left_s=time_left_s)

@@ -113,3 +113,11 @@ async def test_the_stepper_starts_nothing_more_once_its_routine_has_ended_the_ta
         async with host(body := ChangingBody(), stepper_for(decider)) as client:
             handed = await call(client, "hand_over", goal="Go to five.")
     assert body.sent == [5] and handed["ok"] and "the task is over" in handed["summary"]
+
+
+@on_asyncio
+async def test_a_motion_that_starts_late_does_not_outlast_the_hosts_call(monkeypatch):
+    monkeypatch.setattr(tools, "END_WITHIN_S", 0.3)
+    async with host(body := ChangingBody()) as client:
+        result = await run(client, 'go(to=1, how="slowly")\ngo(to=2)')
+    assert (result["gate"], body.sent, body.driving) == ("stopped", [1], False)
