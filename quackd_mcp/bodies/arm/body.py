@@ -80,7 +80,10 @@ class ArmBody(Body):
         self.policy = None if given is None else PolicyVerbs(arm, given, self.cameras, self.now)
 
         verbs = [*joint_verbs(arm, scene), *Reaching(arm, scene).verbs(), *Playback(arm, scene).verbs()]
-        verbs += [*PickAndPlace(arm, scene, locator).verbs(), *Pushing(arm, scene, locator).verbs()]
+        verbs += PickAndPlace(arm, scene, locator).verbs()
+        # A push takes a thing by name, and the base locator finds none.
+        if type(locator) is not ObjectLocator:
+            verbs += Pushing(arm, scene, locator).verbs()
         commands = servo_commands(arm, self.parking, self.hardware) | Teaching(arm, scene).commands
         if self.cameras:
             verbs.append(observe_verb(self))

@@ -13,7 +13,7 @@ from quackd_mcp.contract.transcript import FORMAT, TRANSCRIPT, Json, RunStartRow
 _MOST_BYTES = 64 * 1024 * 1024
 _ARM_MOVES = ("move_joints", "move_to", "go_to_pose")
 # Where one of these ended says nothing of the way that it went.
-_UNREPEATABLE = ("pick", "place", "push", "push", "manipulate", "perform")
+_UNREPEATABLE = ("pick", "place", "push", "manipulate", "perform")
 
 
 def recorded_steps(run: Path, first: int = 1, last: int | None = None) -> list[Step]:

@@ -3,6 +3,8 @@ import math
 import pytest
 
 from quackd_mcp.bodies.arm.models.catalogue import SO100, SO101
+from quackd_mcp.bodies.registry import make_body
+from quackd_mcp.bodies.seam import Setup
 from quackd_mcp.contract.verbs import ARM_MOTION, GRIP
 from tests.benchmarks.bench_placing import push_onto_a_pad
 from tests.bodies.arm.perception.test_locator import calibrate_exactly
@@ -40,6 +42,11 @@ async def test_a_cube_is_pushed_onto_a_pad_by_camera():
         calibrate_exactly(arm)
         await arm.must("push", target="red", onto="green")
         assert math.dist(arm.where("cube")[:2], pad["position"]) < 0.01
+
+
+async def test_an_arm_that_can_find_nothing_is_not_offered_push():
+    verbs = [verb.name for verb in make_body(Setup("lerobot:mock", "lerobot-mock")).verbs]
+    assert "pick" in verbs and "push" not in verbs
 
 
 async def test_what_cannot_be_pushed_is_refused_before_anything_moves():
