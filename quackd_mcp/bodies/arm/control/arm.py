@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from typing import TypeVar
 
@@ -49,6 +49,8 @@ class MotionResult:
     """Whether the top speed made it longer than was asked."""
     took_s: float = 0
     """Longer than planned by the time to settle, and by any wait for a trailing servo."""
+    left: Stage | None = None
+    """The rest of a motion that ended because the gripper shut on something."""
 
     @property
     def ok(self) -> bool:
@@ -184,7 +186,12 @@ class Arm:
         job = ControlJob(plan, loaded=loaded, parking=parking, stop=halts != self._halts)
         failure = await self._run(job, progress, rechecked=len(stages) > 1 or planned_s > STEP_S)
         self._beat.end(self.now_s, kept=on_time and not failure)
-        return MotionResult(failure, self.snapshot or now, planned_s, stretched, job.took_s)
+        left = None
+        if failure == motions.GRIPPED:
+            poses = trajectory.after(job.progress * trajectory.duration_s)
+            left_s = None if stages[-1].duration_s is None else asked_s * (1 - job.progress)
+            left = replace(stages[-1], targets=motions.only(motions.named(targets), poses), duration_s=left_s)
+        return MotionResult(failure, self.snapshot or now, planned_s, stretched, job.took_s, left)
 
     async def grip(self, to: float, progress: Progress | None = None) -> MotionResult:
         """Move the gripper, 0 being shut. Stopping at contact is a success: see `after.holding`."""

@@ -61,8 +61,16 @@ def _correct(drive: Drive, tolerance: float, table: TableWatch | None) -> Steps:
         short = [joint for joint in before if abs(drive.lag(joint)) > tolerance and not attempt]
         if not (joints := {*short, *(() if -HELD_UP_M <= too_high_m() <= allowed_m else BEARING)}):
             break
+        if attempt == 1:
+            enough = list(drive.trim), drive.sag.estimate
+        pushing_down = attempt > 0 and too_high_m() > allowed_m
         drive.correct(joints)
-        yield from _settle(drive, least_s=RESPONSE_S)
+        for progress in _settle(drive, least_s=RESPONSE_S):
+            # Corrections after the first only overcome friction. Once the hand slips they would carry it too low.
+            if pushing_down and too_high_m() <= allowed_m:
+                pushing_down, drive.trim[:] = False, enough[0]
+                drive.unlearn(enough[1])
+            yield progress
     stuck = [joint for joint, was in before.items() if tolerance < abs(drive.lag(joint)) > was - drive.tuning.noise]
     pressing = too_high_m() > allowed_m
     for joint in before if pressing else stuck:

@@ -21,6 +21,7 @@ TRAILING_S = 0.15
 _MOST_RATE, _RATE_GAIN = 1.25, 4.0
 _AHEAD_S = 0.02
 _LOW_M = 0.01
+GRIPPED = "the gripper shut on something on the way"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ def filled(start: Pose, targets: Sequence[JointTarget]) -> list[Pose]:
 
 def named(targets: Sequence[JointTarget]) -> set[int]:
     return {joint for target in targets for joint, value in enumerate(target) if value is not None}
+
+
+def only(joints: set[int], poses: Sequence[Pose]) -> list[JointTarget]:
+    return [[value if joint in joints else None for joint, value in enumerate(pose)] for pose in poses]
 
 
 def follow(
@@ -109,7 +114,7 @@ def _play(drive: Drive, trajectory: Trajectory, due_s: float | None, table: Tabl
     # A jaw that has stopped on something is left out from then on, until the path opens it again.
     jaw = [each[GRIPPER] for each in trajectory.poses]
     opens = GRIPPER in drive.moving and any(after > before for before, after in pairwise(jaw))
-    pose = pose_at(0)
+    pose, may_grip = pose_at(0), GRIPPER in drive.moving and not drive.grip.held
     while time_s < trajectory.duration_s and (drive.moving or opens):
         if opens and pose_at(time_s + _AHEAD_S)[GRIPPER] > max(pose[GRIPPER], drive.setpoint[GRIPPER]):
             drive.moving.add(GRIPPER)
@@ -133,6 +138,13 @@ def _play(drive: Drive, trajectory: Trajectory, due_s: float | None, table: Tabl
         drive.steer(pose := pose_at(time_s))
         drive.learn_sag()
         yield min(1, time_s / trajectory.duration_s)
+        # The path was checked for an empty hand.
+        if may_grip and drive.grip.held:
+            may_grip = False
+            if any(furthest(pose[:GRIPPER], to[:GRIPPER]) > drive.tuning.noise for to in trajectory.after(time_s)):
+                # The goals stay on the path, so that the rest of it can follow on.
+                drive.moving = set()
+                raise MotionAborted(GRIPPED)
     if not time_s:
         drive.steer(pose)
 

@@ -97,6 +97,10 @@ class Trajectory:
         timing = self._legs[leg]
         return part_way(self.poses[leg], self.poses[leg + 1], timing.covered(part * timing.duration_s) / timing.length)
 
+    def after(self, time_s: float) -> list[Pose]:
+        """The poses that are still to come."""
+        return self.poses[bisect_right(self._marks, time_s) :]
+
     def _fitted(self, sections: Sequence[PathSection]) -> tuple[list[float], list[_Leg]]:
         """The speed at which each section takes its duration. Neighbours share a speed, so they are found together."""
         speeds = [section.speed for section in sections]

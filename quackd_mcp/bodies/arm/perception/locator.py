@@ -17,17 +17,21 @@ from quackd_mcp.bodies.arm.perception.labels import called
 from quackd_mcp.bodies.arm.perception.look import Look, Rectangle
 from quackd_mcp.bodies.arm.perception.naming import NamingLocator, Thing
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import Target, Unclear, words_of
+from quackd_mcp.bodies.arm.planning.targets import Missing, Target, Unclear, words_of
 from quackd_mcp.bodies.camera import Camera, Shot, painted
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import QuackdError
+from quackd_mcp.common.geometry import in_metres
 from quackd_mcp.common.text import clip
 
 if TYPE_CHECKING:
     from quackd_mcp.bodies.arm.perception.sighting import Sighting
 
 _NEEDS_OPENCV = 'finding things with a camera needs OpenCV: run pip install ".[camera]" in your clone'
+_FALLEN = "it was let go, and has not been seen since"
 _LANDED_M = 0.01
+# A place is bare if this much of it shows the table.
+_BARE_SHARE = 0.8
 # For a second look the arm turns at least this far, which also takes its shadow elsewhere.
 _ANOTHER_VIEW_DEG = 30
 _PREVIEW_S, _TICKS_S = 2.0, 0.04
@@ -49,6 +53,7 @@ class _Preview:
 
 class CameraLocator(NamingLocator):
     guide = "The camera finds things: say a colour, an ArUco marker, or a name or number from locate."
+    if_gone = "if that thing has gone, call locate to look again, or restart the server if the camera cannot be used"
 
     def __init__(self, arm: Arm, scene: PlanningScene, camera: Camera) -> None:
         super().__init__(arm.files)
@@ -156,6 +161,8 @@ class CameraLocator(NamingLocator):
                 found = (await self._look()).in_view(expected.number)
             # A rough bound that is about there shows neither that it landed well nor that it did not.
             return self.named(found) if found and not found.unclear else None
+        if not self._last.tracks.of(expected.number) and self._last.bare_share(expected.box) > _BARE_SHARE:
+            raise Missing(f"the camera sees only the table at {in_metres(expected.box.centre)}")
         return found and self.named(found)
 
     async def _left_behind(self, lifted: Thing) -> Thing | None:
@@ -191,6 +198,17 @@ class CameraLocator(NamingLocator):
         by_colour = [thing for thing in beside if set(words_of(name)) & set(thing.words)]
         return [thing for thing in called(name, lost) if last.hides(thing.box)] or by_colour
 
+    def _with_fallen(self) -> "Sighting | None":
+        """The last look, with what has been let go since. The hand may hide it, and it must stay an obstacle."""
+        if (last := self._last) is None:
+            return None
+        tracks = last.tracks
+        for thing in (track.thing for track in last.tracks.present):
+            if bound := self._scene.fallen(self.named(thing)):
+                fallen = replace(thing, box=bound.box, shape="box", parts=(), unclear=True, doubt=_FALLEN)
+                tracks = tracks.put_down(fallen, monotonic())
+        return replace(last, tracks=tracks)
+
     async def _look(self, rectangle: Rectangle | None = None) -> "Sighting":
         self._last = await self._sight(rectangle)
         self._preview = _Preview(self._last, monotonic())
@@ -212,7 +230,7 @@ class CameraLocator(NamingLocator):
                 raise Refused(_NEEDS_OPENCV) from None
             with self._looking:
                 exposure = Exposure(image, self._camera.name, saved, table_m, arm, number)
-                return sighted(exposure, self._last, self.named, rectangle)
+                return sighted(exposure, self._with_fallen(), self.named, rectangle)
 
         # A limiter of its own, or a queue of looks could use up the threads that a stop waits on.
         return await to_thread.run_sync(work, abandon_on_cancel=True, limiter=CapacityLimiter(1))

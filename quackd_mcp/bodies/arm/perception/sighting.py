@@ -59,6 +59,11 @@ class Sighting:
         """Whether any of that thing is within the outline of a box."""
         return bool((self.owners[self.view.covered([box])] == number).any())
 
+    def bare_share(self, box: Box) -> float:
+        """How much of the outline of a box shows the table. 0 if it is outside the picture."""
+        shown = self.owners[self.view.covered([box])]
+        return float((shown == 0).sum() / max(shown.size, 1))
+
     def _owner(self, pixel: Pixel) -> int | str | None:
         column, row = np.clip(self.view.scale * pixel, 0, np.subtract(self.view.shape[::-1], 1)).astype(int)
         number = int(self.owners[row, column])

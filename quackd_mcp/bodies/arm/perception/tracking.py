@@ -66,6 +66,7 @@ class Tracks:
         if old is None:
             return self
         thing = replace(old.thing, box=expected.box, shape=expected.shape, parts=expected.parts)
+        thing = replace(thing, unclear=expected.unclear, doubt=expected.doubt)
         new = replace(old, thing=replace(thing, source=LET_GO, remembered=True), patch=None, seen_s=now_s)
         present, lost = ([it for it in tracks if it is not old] for tracks in (self.present, self.lost))
         return replace(self, present=[*present, new], lost=lost)
@@ -292,7 +293,7 @@ class Update:
                     continue
                 if not container and own.thing.doubt != HIDDEN:
                     continue
-            elif not container and (table.behind_arm | table.regions.certain)[outline].sum() < 0.6 * outline.sum():
+            elif not container and not self._may_hide(old, outline):
                 continue
 
             def glimpse(it: Track, place: Mask = place) -> bool:
@@ -300,6 +301,13 @@ class Update:
 
             present = [*(it for it in present if it is not own and not glimpse(it)), old]
         return present
+
+    def _may_hide(self, old: Track, outline: Mask) -> bool:
+        """A thing fills only a part of a rough bound, so less of that has to be hidden."""
+        table, pixels = self._table, outline.sum()
+        if old.thing.unclear and table.behind_arm[outline].sum() >= 0.2 * pixels:
+            return True
+        return bool((table.behind_arm | table.regions.certain)[outline].sum() >= 0.6 * pixels)
 
 
 def _same_size(old: Track, new: Track) -> bool:

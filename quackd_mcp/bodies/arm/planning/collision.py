@@ -102,7 +102,7 @@ class _Checker:
         for index, link in enumerate(self._links):
             parts.append(self._part(link.name, index, link.boxes))
             if index == HAND and world.held:
-                parts.append(self._part(HELD, index, [world.held]))
+                parts.append(self._part(HELD, index, [world.held, *world.held_parts]))
 
         self.pairs: list[_Pair] = []
         for part in parts:

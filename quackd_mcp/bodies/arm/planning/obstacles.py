@@ -46,6 +46,8 @@ class CollisionWorld:
     """False for a real arm, whose fold the model sees as a few millimetres of overlap."""
     sagging: bool = False
     """Whether the table is given more room for what is left of the arm's sag, which grows with its reach."""
+    held_parts: tuple[Box, ...] = ()
+    """What sticks out of `held` or rides on it, in the same frame."""
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,7 @@ class PlanningScene:
             held.box if held else None,
             not self.hardware,
             margin_m < UNALIGNED_MARGIN_M,
+            held.parts if held else (),
         )
 
     def planner(self, now: Snapshot) -> "Planner":
@@ -116,7 +117,11 @@ class PlanningScene:
         """Those of `things` that do not go with the hand."""
         held = self.held(now)
         carried = {thing.name for thing in (held, *riding_on(held, things))} if held else set()
-        return [self._let_go.get(thing, thing) for thing in things if thing.name not in carried]
+        return [self.fallen(thing) or thing for thing in things if thing.name not in carried]
+
+    def fallen(self, thing: Target) -> Target | None:
+        """A bound on where it is, if it has been carried off and let go since it was seen."""
+        return self._let_go.get(thing)
 
     def touching(self, names: Iterable[str] | None) -> AbstractContextManager[None]:
         """Within it, motions may touch the things that these words name."""
@@ -200,7 +205,12 @@ class PlanningScene:
             said.append(
                 "raise the hand first, with a lower elbow_flex" if collision.already else "keep the hand higher"
             )
-        return "; ".join([*said, ALIGN] if collision.margin_m > UNALIGNED_MARGIN_M / 2 else said)
+        return self.with_cures("; ".join(said), collision.margin_m > UNALIGNED_MARGIN_M / 2)
+
+    def with_cures(self, refusal: str, wide_margin: bool) -> str:
+        """Adds how to be rid of a remembered thing that it names as in the way, and of an unaligned arm's margin."""
+        in_the_way = any(f" '{thing.name}'" in refusal for thing in self.locator.last_seen())
+        return "; ".join(filter(None, [refusal, self.locator.if_gone * in_the_way, ALIGN * wide_margin]))
 
     def described(self, reading: Reading, now: Snapshot) -> Reading:
         """`reading` with the tool's position, and the margin that is kept."""
@@ -237,13 +247,13 @@ class PlanningScene:
         exact = self.locator.known()
         if (meant := self.grasping) and not exact:
             self._carried_from = next((thing for thing in self.locator.last_seen() if thing.name == meant.name), None)
-            return meant
-        seen = {self._let_go.get(thing, thing): thing for thing in exact or self.locator.last_seen() if not thing.flat}
+            return replace(meant, parts=self._going_with(self._carried_from, hand)) if self._carried_from else meant
+        seen = {self.fallen(thing) or thing: thing for thing in exact or self.locator.last_seen() if not thing.flat}
         if gripped := [thing for thing in seen if between_jaws(self.model, angles, thing)]:
             thing = min(gripped, key=lambda thing: (thing.hollow, math.dist(thing.box.centre, centre)))
             self._carried_from = None if exact else seen[thing]
             if not thing.unclear:
-                return in_the_hand(thing, hand)
+                return replace(in_the_hand(thing, hand), parts=self._going_with(thing, hand))
         name = thing.name if gripped else _UNKNOWN
         # Nothing is known but the jaw's gap: take it for a cube, which stood on the table if it was gripped that low.
         above = centre[2] - self.table()[0]
@@ -251,10 +261,15 @@ class PlanningScene:
         box = Box(frame, (half, half, above if half < above < _STANDS_BELOW_M else half))
         return Target(name, box.seen_from(hand.inverse()), "the jaw's gap")
 
+    def _going_with(self, thing: Target, hand: Frame) -> tuple[Box, ...]:
+        """Its parts, and whatever is on it or in it, in the frame of the hand."""
+        riding = [box for other in riding_on(thing, self.locator.last_seen()) for box in (other.box, *other.parts)]
+        return tuple(box.seen_from(hand.inverse()) for box in (*thing.parts, *riding))
+
 
 def _dropped(held: Target, hand: Frame, table_m: float) -> Target:
     """A bound on where a thing is that has been let go: anywhere from the hand down to the table."""
-    (centre, *_), (x, y, z) = enclosing([held.box.seen_from(hand)])
+    (centre, *_), (x, y, z) = enclosing(box.seen_from(hand) for box in (held.box, *held.parts))
     box = between((centre[0] - x, centre[1] - y, table_m), (centre[0] + x, centre[1] + y, centre[2] + z))
     return Target(held.name, box, "where it was let go", unclear=True)
 

@@ -8,7 +8,7 @@ from typing import Literal
 from unicodedata import normalize
 
 from quackd_mcp.bodies.seam import Refused
-from quackd_mcp.common.errors import near_miss
+from quackd_mcp.common.errors import QuackdError, near_miss
 from quackd_mcp.common.geometry import Box, Frame, Vector, upright
 from quackd_mcp.common.text import clip
 
@@ -82,6 +82,10 @@ class Unclear(Refused):
         self.name = name
 
 
+class Missing(QuackdError):
+    """The place where a thing was left has been seen, and the thing is not there."""
+
+
 def shell(box: Box, round: bool) -> list[Box]:
     """The floor of a hollow thing, then the walls that stand on it. A round floor is given as its bounds."""
     (x, y, z), wall = box.half, WALL_M / 2
@@ -107,12 +111,14 @@ def in_the_hand(thing: Target, hand: Frame) -> Target:
 
 def is_inside(thing: Target, container: Target) -> bool:
     """Whether its lower end is within the walls, nearer to the floor than to the rim or deep below the rim."""
+    if not container.hollow:
+        return False
     box, rim_m = thing.box, container.box.top
     lowest = sorted(box.corners(), key=lambda corner: corner[2])[:4]
     x, y, z = (sum(values) / 4 for values in zip(*lowest, strict=True))
     deep_m = min((rim_m - container.surface_m) / 2, 3 * _TOUCHING_M)
     sunk = container.box.bottom - _TOUCHING_M - thing.error_m <= box.bottom <= rim_m - deep_m
-    return container.hollow and sunk and container.covers((x, y, z)) and box.half[1] < max(container.box.half[:2])
+    return sunk and container.covers((x, y, z)) and box.half[1] < max(container.box.half[:2])
 
 
 def support_of(thing: Target, things: Sequence[Target]) -> Target | None:
@@ -156,6 +162,9 @@ class ObjectLocator:
     guide = "Nothing can be found by name on this robot, so give x and y."
     """One sentence for the tools' descriptions."""
 
+    if_gone = ""
+    """How to be rid of an obstacle that is only remembered."""
+
     def known(self) -> Sequence[Target]:
         """What is known exactly and without looking, as only a simulator can."""
         return ()
@@ -175,7 +184,7 @@ class ObjectLocator:
     async def recheck(self, expected: Target) -> Target | None:
         """Where a thing really is that should now be in the hand, or just set down, as `expected`. None if unseen.
 
-        It may move an empty hand out of its view.
+        It may move an empty hand out of its view, and raises `Missing` if that shows the place to be bare.
         """
         return next((target for target in self.known() if target.name == expected.name), None)
 

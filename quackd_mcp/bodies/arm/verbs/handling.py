@@ -10,8 +10,8 @@ from quackd_mcp.bodies.arm.control.arm import Arm, MotionResult, require_safe_fo
 from quackd_mcp.bodies.arm.control.controller import Snapshot
 from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, Angles
-from quackd_mcp.bodies.arm.planning.planning_scene import ALIGN, UNALIGNED_MARGIN_M, PlanningScene
-from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, Unclear, support_of
+from quackd_mcp.bodies.arm.planning.planning_scene import UNALIGNED_MARGIN_M, PlanningScene
+from quackd_mcp.bodies.arm.planning.targets import Missing, ObjectLocator, Target, Unclear, support_of
 from quackd_mcp.bodies.seam import Call, Refused
 from quackd_mcp.common.errors import QuackdError
 
@@ -67,8 +67,7 @@ class Handling:
         return replace(planner, things=self._scene.loose(seen, now)) if seen else planner
 
     def _refusal(self, why: str) -> Refused:
-        unaligned = self._scene.table()[1] == UNALIGNED_MARGIN_M
-        return Refused(f"{why}; {ALIGN}" if unaligned else why)
+        return Refused(self._scene.with_cures(why, self._scene.table()[1] == UNALIGNED_MARGIN_M))
 
     def _require_fit(self, targets: Sequence[JointTarget], now: Snapshot) -> None:
         """Heat and alarms refuse it now, rather than half way."""
@@ -113,7 +112,10 @@ class Handling:
                 raise Interrupted("it is still moving")
             if failure := (await self._arm.dwell(_LOOK_EVERY_S)).failure:
                 raise Interrupted(f"while it came to rest, {failure}")
-        found = await self._locator.recheck(expected)
+        try:
+            found = await self._locator.recheck(expected)
+        except Missing as why:
+            raise Interrupted(f"it is not where it was left: {why}") from None
         return found, support_of(found, self._locator.last_seen()) if found else None
 
 

@@ -14,7 +14,7 @@ from quackd_mcp.bodies.arm.control.saved_poses import MOST_VIA, known_name
 from quackd_mcp.bodies.arm.control.state import in_words
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Pose, clamp
 from quackd_mcp.bodies.arm.planning.kinematics import DOWN, pitch_of
-from quackd_mcp.bodies.arm.planning.planning_scene import ALIGN, UNALIGNED_MARGIN_M, PlanningScene
+from quackd_mcp.bodies.arm.planning.planning_scene import UNALIGNED_MARGIN_M, PlanningScene
 from quackd_mcp.bodies.arm.verbs.arguments import LONGEST_PATH_S, VIA, Duration, Metres, Move, Touch, one_of, within
 from quackd_mcp.bodies.arm.verbs.running import (
     PlannedMove,
@@ -129,7 +129,7 @@ class Reaching:
                 went_round = len(path) > 2 and not args.straight
         except Refused as why:
             wide = f"{UNALIGNED_MARGIN_M * 1000:g} mm" in str(why)
-            raise Refused(f"{why}; {ALIGN}" if wide else str(why)) from None
+            raise Refused(self._scene.with_cures(str(why), wide)) from None
         targets = self._arm.allowed([self._scene.pose(pose[:GRIPPER]) for pose in path[1:]], now)
         return replace(planned_move(self._arm, targets, now, args.duration_s, bool(args.via)), went_round=went_round)
 

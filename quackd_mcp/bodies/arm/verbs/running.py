@@ -1,13 +1,15 @@
 """What the verbs share as they run: plans, time limits, effects and the words for a result."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from quackd_mcp.bodies.arm.control.arm import Arm, MotionResult, Progress
 from quackd_mcp.bodies.arm.control.controller import Snapshot
-from quackd_mcp.bodies.arm.control.motions import JointTarget, Stage, named
+from quackd_mcp.bodies.arm.control.motions import GRIPPED, JointTarget, Stage, filled, named
 from quackd_mcp.bodies.arm.control.operator_data import CHANGED
+from quackd_mcp.bodies.arm.control.trajectory import length
 from quackd_mcp.bodies.arm.models.joints import GRIPPER
 from quackd_mcp.bodies.arm.planning.planning_scene import PlanningScene
 from quackd_mcp.bodies.arm.verbs.arguments import LONGEST_PATH_S, LONGEST_S
@@ -64,9 +66,52 @@ def path_seconds(plan: tuple[object, PlannedMove]) -> float:
 async def follow_clear(
     arm: Arm, scene: PlanningScene, stages: Sequence[Stage], progress: Progress, *, parking: bool = False
 ) -> MotionResult:
-    """A motion that sets nothing down, so that it fails if even what is held meets the table."""
-    held = scene.held(await arm.read())
-    return await arm.follow_stages(stages, progress, held=held.box if held else None, parking=parking)
+    """A motion that sets nothing down, so that it fails if even what is held meets the table.
+
+    Where the gripper takes hold or lets go, the arm stops, and the rest is checked again with things as they then are.
+    """
+    done: MotionResult | None = None
+    share = 0.0
+
+    def report(before: float, part: float, fraction: float) -> None:
+        nonlocal share
+        progress(share := before + (1 - before) * part * fraction)
+
+    while True:
+        held = scene.held(now := await arm.read())
+        stages, later, part = _until_let_go(stages, now)
+        try:
+            moved = await arm.follow_stages(
+                stages, partial(report, share, part), held=held.box if held else None, parking=parking
+            )
+        except Refused as why:
+            if done is None:
+                raise
+            change = GRIPPED if held else "the gripper let go on the way"
+            return replace(done, failure=f"{change}, and the arm stopped there: {why}")
+        planned_s = moved.took_s if moved.left else moved.planned_s
+        done = replace(
+            moved,
+            planned_s=planned_s + (done.planned_s if done else 0),
+            took_s=moved.took_s + (done.took_s if done else 0),
+        )
+        if not (rest := moved.left or (later if moved.ok else None)):
+            return done
+        stages = [rest]
+
+
+def _until_let_go(stages: Sequence[Stage], now: Snapshot) -> tuple[Sequence[Stage], Stage | None, float]:
+    """The motion up to the point at which a gripping jaw has opened, the rest, and the first part's share of it."""
+    if not now.holding or len(stages) > 1:
+        return stages, None, 1
+    stage, poses = stages[0], filled(now.setpoint, stages[0].targets)
+    opened = next((index for index, pose in enumerate(poses) if pose[GRIPPER] > now.position[GRIPPER]), 0)
+    if not opened or not named(stage.targets[opened:]) - {GRIPPER}:
+        return stages, None, 1
+    part = length(poses[: opened + 1]) / length(poses)
+    first = replace(stage, targets=stage.targets[:opened], duration_s=stage.duration_s and stage.duration_s * part)
+    rest = replace(stage, targets=stage.targets[opened:], duration_s=stage.duration_s and stage.duration_s * (1 - part))
+    return [first], rest, part
 
 
 def longest_move_s(arm: Arm) -> float:

@@ -14,6 +14,7 @@ pytestmark = on_asyncio
 
 LEFT, RIGHT = {"x": 0.2, "y": 0.13, "z": 0.04}, {"x": 0.2, "y": -0.13, "z": 0.04}
 TOWER = {"size": [0.03, 0.03, 0.12], "position": (0.22, 0)}
+WALL = {"size": [0.03, 0.01, 0.04], "position": (0.22, -0.09)}
 
 
 def stands(arm):
@@ -84,3 +85,52 @@ async def test_a_thing_that_was_let_go_unseen_is_an_obstacle_where_it_fell_and_n
         await arm.must("move_to", x=0.22, y=-0.08, z=0.02)
         x, y, _ = arm.where("cube")
         assert (await arm("move_to", x=x, y=y, z=0.02)).gate == "precondition"
+
+
+async def test_a_look_does_not_forget_a_thing_that_was_let_go_under_the_hand_and_a_refusal_says_how_to():
+    async with by_camera(scene(cube={"position": (0.22, -0.08)})) as arm:
+        await arm.body.arm.read()
+        calibrate_exactly(arm)
+        await arm.must("pick", target="red")
+        await arm.must("move_to", x=0.22, y=0.08, z=0.02)
+        await arm.must("place")
+        await arm.must("locate")
+        await arm.must("move_to", x=0.2, y=-0.12, z=0.1)
+        x, y, _ = arm.where("cube")
+        refused = await arm("move_to", x=x, y=y, z=0.02)
+        assert refused.gate == "precondition" and "call locate" in refused.summary
+        assert math.dist((await arm.must("locate", target="red")).data["position"].values(), arm.where("cube")) < 0.005
+        await take_away(arm)
+        await arm.must("locate")
+        await arm.must("move_to", x=x, y=y, z=0.02)
+
+
+async def test_a_place_fails_if_the_camera_sees_the_spot_bare():
+    async with by_camera(scene(cube={"position": (0.22, -0.08)})) as arm:
+        await arm.body.arm.read()
+        calibrate_exactly(arm)
+        await arm.must("pick", target="red")
+        recheck = arm.body.locator.recheck
+
+        async def rolled_off(expected):
+            await take_away(arm)
+            return await recheck(expected)
+
+        arm.body.locator.recheck = rolled_off
+        result = await arm("place", x=0.22, y=0.08)
+        assert result.gate == "failed" and "only the table" in result.summary
+
+
+async def take_away(arm):
+    """The scene's first thing goes far out of the picture."""
+    await arm.body.arm.on_thread(lambda: arm.body.arm.servos.physics.data.qpos.put([6, 7], [1.5, 1.5]))
+    await arm.body.arm.dwell(0.1)
+
+
+async def test_what_lies_on_the_held_thing_is_checked_with_it():
+    things = scene(cube={"position": (0.23, 0)}, rod={"size": [0.01, 0.12, 0.006], "position": (0.15, 0.15)}, wall=WALL)
+    things[1] = replace(things[1], box=between((0.225, -0.06, 0.03), (0.235, 0.06, 0.036)))
+    async with simulated(things, start=AROUND_THE_CUBE) as arm:
+        assert (await arm.must("gripper", open=False)).state.held == "cube"
+        result = await arm("move_joints", positions={"shoulder_pan": 12})
+        assert result.gate == "precondition" and "held object" in result.summary and "'wall'" in result.summary

@@ -12,7 +12,7 @@ from quackd_mcp.bodies.arm.models.catalogue import SO100, SO101
 from quackd_mcp.contract.transcript import TRANSCRIPT
 from tests.support.commands import on_asyncio
 from tests.support.paths import CENTRE, RADIUS_M, beat, circle, off_circle_m, slowest_m_per_s, traced
-from tests.support.sim import bench, simulated
+from tests.support.sim import AROUND_THE_CUBE, bench, scene, simulated
 
 pytestmark = on_asyncio
 HOME, MOCK = (*SO101.home_deg, 30), "lerobot:mock"
@@ -139,3 +139,25 @@ async def test_a_run_that_used_via_is_saved_with_its_paths(tmp_path):
     assert min(sideways) < -0.06 and max(sideways) > 0.06
     drawn = [(at_s, tool) for at_s, tool in trace if at_s > trace[-1][0] - 3.5]
     assert off_circle_m(drawn) < 0.006 and sum(math.dist(a[1], b[1]) for a, b in pairwise(drawn)) > 0.2
+
+
+@pytest.mark.parametrize("in_the_way", [True, False])
+async def test_what_a_path_takes_hold_of_is_checked_for_the_rest_of_it(in_the_way):
+    low = {"low": {"size": 0.02, "position": (0.18, -0.08)}} if in_the_way else {}
+    async with simulated(scene(post={"size": [0.03, 0.03, 0.07], "position": (0.2, 0)}, **low)) as arm:
+        await arm.must("pick", target="post")
+        await arm.must("move_to", x=0.186, y=0, z=0.054, straight=True)
+        await arm.must("gripper", open=True)
+        result = await arm("move_joints", positions={"shoulder_pan": 45}, via=[{"gripper": 0}, {"shoulder_lift": -30}])
+        assert result.state.holding and result.ok != in_the_way
+        if in_the_way:
+            assert "'low'" in result.summary and arm.where("low")[:2] == pytest.approx((0.18, -0.08), abs=0.001)
+        else:
+            assert result.state.joints["shoulder_pan"] == pytest.approx(45, abs=1)
+
+
+async def test_what_a_path_lets_go_of_is_an_obstacle_to_the_rest_of_it():
+    async with simulated(scene(cube={"position": (0.23, 0)}), start=AROUND_THE_CUBE) as arm:
+        await arm.must("gripper", open=False)
+        result = await arm("move_joints", positions={"elbow_flex": 12, "shoulder_lift": 9}, via=[{"gripper": 45}])
+        assert not result.ok and "'cube'" in result.summary and "disturbed" not in result.summary
