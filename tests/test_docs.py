@@ -17,7 +17,7 @@ PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
 # These need a key, a device, a network address, a person, a file of the reader's own or more time than the suite has.
 ELSEWHERE = re.compile(
     r"--llm (?!fake)|--decision-llm (?!learned)|arm-01|://|--http|install|console|my-task|runs/|arm find|record|"
-    r"routine (save|approve)|arm-(sort|stack|pick-place)|turntable|doctor"
+    r"routine (save|approve)|arm-(sort|stack|pick-place|tidy|pen-in-cup)|turntable|doctor"
 )
 
 

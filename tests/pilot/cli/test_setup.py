@@ -31,6 +31,14 @@ def reply_to(prompt, answers):
     return next((answer for phrase, answer in answers.items() if phrase in prompt), "y" if "[y/N]" in prompt else "")
 
 
+def interrupt(process, terminal):
+    """Python misses a signal that comes between `input`'s prompt and its read, so press again if nothing happens."""
+    while process.poll() is None:
+        process.send_signal(signal.SIGINT)
+        if select.select([terminal], [], [], 10)[0]:
+            return
+
+
 def rehearse(answers):
     """The exit code, and all that was shown."""
     ours, theirs = pty.openpty()
@@ -46,7 +54,7 @@ def rehearse(answers):
                 shown += more
                 if WAITING.search(unanswered):
                     answer, unanswered = reply_to(unanswered.strip().splitlines()[-1], answers), ""
-                    process.send_signal(signal.SIGINT) if answer == CTRL_C else terminal.write(f"{answer}\n".encode())
+                    interrupt(process, terminal) if answer == CTRL_C else terminal.write(f"{answer}\n".encode())
         finally:
             process.kill()
     return process.returncode, shown
