@@ -140,8 +140,8 @@ def _play(drive: Drive, trajectory: Trajectory, due_s: float | None, table: Tabl
         yield min(1, time_s / trajectory.duration_s)
         # The path was checked for an empty hand.
         if may_grip and drive.grip.held:
-            may_grip = False
-            if any(furthest(pose[:GRIPPER], to[:GRIPPER]) > drive.tuning.noise for to in trajectory.after(time_s)):
+            may_grip, here = False, trajectory.at(time_s)[:GRIPPER]
+            if any(furthest(here, to[:GRIPPER]) > drive.tuning.noise for to in trajectory.after(time_s)):
                 # The goals stay on the path, so that the rest of it can follow on.
                 drive.moving = set()
                 raise MotionAborted(GRIPPED)

@@ -204,5 +204,5 @@ class ObjectLocator:
             return fitting[0]
         if fitting:
             raise Refused(f"{said} could be any of {', '.join(target.name for target in fitting)}; name one")
-        others = near_miss(name, [target.name for target in seen]) if seen else "give x and y instead"
+        others = near_miss(name, [target.name for target in seen]) if seen else "to pick or place, give x and y instead"
         raise Refused(f"this robot sees nothing called {said}; {others}")

@@ -89,11 +89,12 @@ async def follow_clear(
                 raise
             change = GRIPPED if held else "the gripper let go on the way"
             return replace(done, failure=f"{change}, and the arm stopped there: {why}")
-        planned_s = moved.took_s if moved.left else moved.planned_s
+        before = done or MotionResult(None, now)
         done = replace(
             moved,
-            planned_s=planned_s + (done.planned_s if done else 0),
-            took_s=moved.took_s + (done.took_s if done else 0),
+            planned_s=before.planned_s + (moved.took_s if moved.left else moved.planned_s),
+            stretched=before.stretched or moved.stretched,
+            took_s=before.took_s + moved.took_s,
         )
         if not (rest := moved.left or (later if moved.ok else None)):
             return done
