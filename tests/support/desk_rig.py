@@ -19,6 +19,7 @@ from quackd_mcp.bodies.arm.backends.virtual.bus import example_calibration
 from quackd_mcp.bodies.arm.backends.virtual.physical import PhysicalBus
 from quackd_mcp.bodies.arm.commands.cli import app, camera, teaching
 from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.planning.alignment import TOUCHES
 from quackd_mcp.bodies.camera import Shot, painted
 from quackd_mcp.bodies.registry import make_body
 from quackd_mcp.bodies.webcam.capture import Webcam
@@ -26,7 +27,7 @@ from quackd_mcp.cli import robots
 from quackd_mcp.common.options import RobotOptions
 from tests.support.arm import flags
 from tests.support.desk_camera import DeskRenderer
-from tests.support.sim import TOUCHES, Bench, touching
+from tests.support.sim import Bench, touching
 
 ROBOT = "desk"
 _PATIENCE_S = 5

@@ -115,18 +115,6 @@ def simulated(things=None, start=None, model=SO101, **parts):
     return bench(SimServos(model, load_scene(model, None, None) if things is None else things, start), **parts)
 
 
-# Where `quackd arm align` asks for the fingertip: x, y and pitch.
-TOUCHES = [
-    (0.15, 0, 90),
-    (0.2, 0.08, 90),
-    (0.27, -0.08, 85),
-    (0.27, 0, 50),
-    (0.33, 0.1, 45),
-    (0.39, -0.1, 45),
-    (0.44, 0, 30),
-]
-
-
 def touching(x, y, pitch_deg, table_m):
     """The five model degrees at which the fixed finger's outer corner rests on a table."""
     reach = InverseKinematics(SO101, np.radians(SO101.travel), 0, 0, (0.1044, 0, -0.0122))

@@ -204,7 +204,7 @@ class CameraLocator(NamingLocator):
             return None
         tracks = last.tracks
         for thing in (track.thing for track in last.tracks.present):
-            if bound := self._scene.fallen(self.named(thing)):
+            if bound := self._scene.held_thing.fallen(self.named(thing)):
                 fallen = replace(thing, box=bound.box, shape="box", parts=(), unclear=True, doubt=_FALLEN)
                 tracks = tracks.put_down(fallen, monotonic())
         return replace(last, tracks=tracks)

@@ -17,6 +17,16 @@ _TOUCH_M = 0.0015
 _SPREADS = np.array([5, 5, 5, 0.02])
 _MOST_MISFIT_M, _MOST_OFFSET_DEG = 0.005, 15
 _LEAST_RANGE_M, _LEAST_TILT = 0.15, math.radians(25)
+# Touches such as `quackd arm align` asks for, to rehearse with: x and y in metres, and the pitch in degrees.
+TOUCHES = (
+    (0.15, 0, 90),
+    (0.2, 0.08, 90),
+    (0.27, -0.08, 85),
+    (0.27, 0, 50),
+    (0.33, 0.1, 45),
+    (0.39, -0.1, 45),
+    (0.44, 0, 30),
+)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ THING_MARGIN_M = 0.006
 # A hand that starts beside a thing may come this much nearer as it leaves, because a joint move is an arc.
 _GIVE_M, _GIVE_IN_THE_JAWS_M = 0.001, 0.0025
 # The space between the fingers, around the tool point: back towards the wrist, on to the tips, and to either side.
-_BEHIND_TOOL_M, _PAST_TOOL_M, _BESIDE_TOOL_M = 0.05, 0.006, 0.006
+_BEHIND_TOOL_M, PAST_TOOL_M, _BESIDE_TOOL_M = 0.05, 0.006, 0.006
 _CLOSING_RAD = 1e-4
 
 
@@ -38,7 +38,7 @@ def pieces(thing: Target) -> list[Box]:
 def between_jaws(model: ArmModel, pose: Angles, thing: Target) -> bool:
     gap_m = max(model.jaw_gap(pose[GRIPPER]), 0)
     low = shifted(model.tool, (-_BEHIND_TOOL_M, -_BESIDE_TOOL_M, 0))
-    space = between(low, shifted(model.tool, (_PAST_TOOL_M, _BESIDE_TOOL_M, gap_m))).seen_from(model.hand_frame(pose))
+    space = between(low, shifted(model.tool, (PAST_TOOL_M, _BESIDE_TOOL_M, gap_m))).seen_from(model.hand_frame(pose))
     return space.gap_to(thing.box) < 0 and any(space.gap_to(piece) < 0 for piece in pieces(thing))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles, clamp
+from quackd_mcp.bodies.arm.planning.contact import PAST_TOOL_M
 from quackd_mcp.bodies.arm.planning.hand_moves import GraspPlan, rise, sideways, way_in, with_jaw
 from quackd_mcp.bodies.arm.planning.kinematics import DOWN, hand_axes, roll_towards
 from quackd_mcp.bodies.arm.planning.obstacles import LEAST_MARGIN_M
@@ -15,8 +16,8 @@ from quackd_mcp.bodies.arm.planning.targets import Target, in_the_hand, riding_o
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.geometry import Box, Vector, Z, dot, in_metres, shifted, upright
 
-# How far the tool point may be below a thing's top, and above it. The fingertips reach 6 mm past it.
-_DEEPEST_GRIP_M, _HIGHEST_GRIP_M, _PAST_TOOL_M = 0.02, 0.003, 0.006
+# How far the tool point may be below a thing's top, and above it.
+_DEEPEST_GRIP_M, _HIGHEST_GRIP_M = 0.02, 0.003
 _LIFT_M, _LEAST_DESCENT_M, _SLANT_M = 0.05, 0.022, 0.008
 PITCH_STEP, MOST_TILT = math.radians(5), math.radians(26)
 _MOST_TRIES, _MOST_LEAN = 16, math.radians(15)
@@ -46,8 +47,8 @@ def plan_pick(planner: Planner, start: Angles, target: Target) -> GraspPlan:
         room = _Room(usual.finger_m + target.error_m, usual.jaw_m + target.error_m)
         for grasp, width in islice(_grasps(planner, start, target, room), _MOST_TRIES):
             # The last of the descent slants in, once the fingertips are below the thing's top.
-            depth_m = target.box.top - model.tool_position(grasp)[2] + _PAST_TOOL_M
-            beside = rise(planner, grasp, slant_m := clamp(depth_m - _PAST_TOOL_M - target.error_m, 0, _SLANT_M))
+            depth_m = target.box.top - model.tool_position(grasp)[2] + PAST_TOOL_M
+            beside = rise(planner, grasp, slant_m := clamp(depth_m - PAST_TOOL_M - target.error_m, 0, _SLANT_M))
             against = sideways(planner, grasp, room.finger_m)
             if not (beside and against and (lift := rise(planner, against[-1], _LIFT_M))):
                 continue
@@ -107,7 +108,7 @@ def _grasp(
     tilt = abs(hand_axes(model, pan, pitch, square_to(model, side, pan, pitch)).z[2])
     # A tilted hand has one finger lower than the other, and sees the thing as wider.
     finger_m = room.finger_m + tilt * min(2 * box.half[2], _DEEPEST_GRIP_M) / 2
-    floor_m += tilt * (width / 2 + room.jaw_m) + math.cos(pitch) * _PAST_TOOL_M
+    floor_m += tilt * (width / 2 + room.jaw_m) + math.cos(pitch) * PAST_TOOL_M
     centre = *box.centre[:2], max(floor_m, box.centre[2], box.top - _DEEPEST_GRIP_M)
     if tilt > math.sin(MOST_TILT) or centre[2] > highest_m:
         return None

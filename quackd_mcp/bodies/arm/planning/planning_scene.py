@@ -1,4 +1,4 @@
-"""One arm in its place: its tool's position, what it holds, and the check that every one of its motions passes."""
+"""One arm in its place: its tool's position, what is around it, and the check that every one of its motions passes."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,12 +18,13 @@ from quackd_mcp.bodies.arm.control.motions import JointTarget
 from quackd_mcp.bodies.arm.control.operator_data import OperatorData, OperatorFiles
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.joints import ELBOW, GRIPPER, HAND, Angles, Pose, clamp_pose
-from quackd_mcp.bodies.arm.planning.contact import ContactRules, between_jaws
+from quackd_mcp.bodies.arm.planning.contact import ContactRules
+from quackd_mcp.bodies.arm.planning.held_thing import UNKNOWN, HeldThing
 from quackd_mcp.bodies.arm.planning.kinematics import pitch_of
 from quackd_mcp.bodies.arm.planning.obstacles import LEAST_MARGIN_M, TABLE, Collision, CollisionWorld, Obstacle
-from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, in_the_hand, riding_on
+from quackd_mcp.bodies.arm.planning.targets import ObjectLocator, Target, riding_on
 from quackd_mcp.bodies.seam import Reading, Refused
-from quackd_mcp.common.geometry import Box, Frame, Z, between, by_axis, enclosing, in_metres, shifted, upright
+from quackd_mcp.common.geometry import between, by_axis, in_metres
 from quackd_mcp.common.numbers import rounded
 
 if TYPE_CHECKING:
@@ -35,9 +36,6 @@ ALIGNED_MARGIN_M = 0.005
 # Covers a zero error of five degrees at the shoulder, with the hand a third of a metre out.
 UNALIGNED_MARGIN_M = 0.03
 ALIGN = "the arm is not aligned, so it keeps a wide margin until the operator runs `quackd arm align`"
-_UNKNOWN = "something"
-# An unknown thing that is gripped below this height is taken to have stood on the table.
-_STANDS_BELOW_M = 0.04
 _JAW_ROOM_M = 0.01
 _SAME_POSE_DEG = 0.2
 _RULES = ContextVar("contact rules", default=ContactRules())  # noqa: B039 (it is frozen)
@@ -48,12 +46,7 @@ class PlanningScene:
         self.model, self.hardware, self._files = model, hardware, files
         self.locator = ObjectLocator()
         """It is set afterwards, because a camera's locator needs this scene."""
-        self.grasping: Target | None = None
-        """What a pick is about to shut on, in the frame of the hand."""
-        self._held: Target | None = None
-        self._carried_from: Target | None = None
-        self._let_go: dict[Target, Target] = {}
-        """For a thing that was carried off and has not been seen since: where it may be now."""
+        self.held_thing = HeldThing(self)
         self._loaded = False
 
     @property
@@ -117,11 +110,7 @@ class PlanningScene:
         """Those of `things` that do not go with the hand."""
         held = self.held(now)
         carried = {thing.name for thing in (held, *riding_on(held, things))} if held else set()
-        return [self.fallen(thing) or thing for thing in things if thing.name not in carried]
-
-    def fallen(self, thing: Target) -> Target | None:
-        """A bound on where it is, if it has been carried off and let go since it was seen."""
-        return self._let_go.get(thing)
+        return [self.held_thing.fallen(thing) or thing for thing in things if thing.name not in carried]
 
     def touching(self, names: Iterable[str] | None) -> AbstractContextManager[None]:
         """Within it, motions may touch the things that these words name."""
@@ -138,18 +127,8 @@ class PlanningScene:
             _RULES.reset(token)
 
     def held(self, now: Snapshot) -> Target | None:
-        """What is in the gripper, in the frame of the hand, as it was when the grip was first read."""
-        if not now.holding:
-            if (held := self._held) and (was := self._carried_from):
-                self._let_go[was] = _dropped(held, self.model.hand_frame(self.angles(now.position)), self.table()[0])
-            self._held = self._carried_from = None
-        elif self._held is None:
-            self._held = self._sensed(self.angles(now.position))
-        return self._held
-
-    def forget_held(self) -> None:
-        """What is gripped may not be the thing that was meant, so it loses that name and shape."""
-        self._held = None
+        """What is in the gripper, in the frame of the hand."""
+        return self.held_thing.read(now)
 
     async def plan(self, arm: Arm, planning: Callable[[Snapshot], T]) -> T:
         """Run `planning` on a thread, from where the arm is. Nothing that checks a path may run on the event loop."""
@@ -225,7 +204,7 @@ class PlanningScene:
             values["aligned"] = margin_m != UNALIGNED_MARGIN_M
         if margin_m == UNALIGNED_MARGIN_M:
             summary += f"; not aligned, so the table margin is a wide {margin_m * 1000:g} mm"
-        if (held := self.held(now)) and held.name != _UNKNOWN:
+        if (held := self.held(now)) and held.name != UNKNOWN:
             values["held"] = held.name
         return replace(reading, summary=summary, values={**reading.values, **values})
 
@@ -240,38 +219,6 @@ class PlanningScene:
         """Whether the real arm has stood there, as near as the servos will go."""
         taught = [self.clamped(pose.joints) for pose in self.saved.library.poses.values() if pose.proven]
         return any(pose and math.dist(pose, end[:GRIPPER]) < _SAME_POSE_DEG for pose in (self.saved.rest, *taught))
-
-    def _sensed(self, angles: Angles) -> Target:
-        hand, half = self.model.hand_frame(angles), self.model.jaw_gap(angles[GRIPPER]) / 2
-        centre = hand.point(shifted(self.model.tool, Z, half))
-        exact = self.locator.known()
-        if (meant := self.grasping) and not exact:
-            self._carried_from = next((thing for thing in self.locator.last_seen() if thing.name == meant.name), None)
-            return replace(meant, parts=self._going_with(self._carried_from, hand)) if self._carried_from else meant
-        seen = {self.fallen(thing) or thing: thing for thing in exact or self.locator.last_seen() if not thing.flat}
-        if gripped := [thing for thing in seen if between_jaws(self.model, angles, thing)]:
-            thing = min(gripped, key=lambda thing: (thing.hollow, math.dist(thing.box.centre, centre)))
-            self._carried_from = None if exact else seen[thing]
-            if not thing.unclear:
-                return replace(in_the_hand(thing, hand), parts=self._going_with(thing, hand))
-        name = thing.name if gripped else _UNKNOWN
-        # Nothing is known but the jaw's gap: take it for a cube, which stood on the table if it was gripped that low.
-        above = centre[2] - self.table()[0]
-        frame = upright(centre, math.atan2(hand.y[1], hand.y[0]))
-        box = Box(frame, (half, half, above if half < above < _STANDS_BELOW_M else half))
-        return Target(name, box.seen_from(hand.inverse()), "the jaw's gap")
-
-    def _going_with(self, thing: Target, hand: Frame) -> tuple[Box, ...]:
-        """Its parts, and whatever is on it or in it, in the frame of the hand."""
-        riding = [box for other in riding_on(thing, self.locator.last_seen()) for box in (other.box, *other.parts)]
-        return tuple(box.seen_from(hand.inverse()) for box in (*thing.parts, *riding))
-
-
-def _dropped(held: Target, hand: Frame, table_m: float) -> Target:
-    """A bound on where a thing is that has been let go: anywhere from the hand down to the table."""
-    (centre, *_), (x, y, z) = enclosing(box.seen_from(hand) for box in (held.box, *held.parts))
-    box = between((centre[0] - x, centre[1] - y, table_m), (centre[0] + x, centre[1] + y, centre[2] + z))
-    return Target(held.name, box, "where it was let go", unclear=True)
 
 
 def _for_the_jaw_alone(world: CollisionWorld, angles: Angles) -> CollisionWorld:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quackd_mcp.bodies.arm.models.joints import ROLL, Angles, clamp
+from quackd_mcp.bodies.arm.planning.contact import PAST_TOOL_M
 from quackd_mcp.bodies.arm.planning.free_spots import clearance, spots_on
 from quackd_mcp.bodies.arm.planning.grasps import PITCH_STEP, pose_facing
 from quackd_mcp.bodies.arm.planning.hand_moves import hand_boxes, rise, way_in
@@ -18,7 +19,7 @@ from quackd_mcp.common.geometry import Box, Frame, Vector, Z, in_metres, shifted
 
 _STEP_M, _RUN_UP_M, _BACK_OFF_M, _ABOVE_M = 0.005, 0.01, 0.008, 0.015
 # The fingertips' height above the least that is allowed, and how far they must reach below the thing's top.
-_HOVER_M, _OVERLAP_M, _PAST_TOOL_M = 0.001, 0.002, 0.006
+_HOVER_M, _OVERLAP_M = 0.001, 0.002
 # The gap between the fingers as a share of the thing's width, and its bounds.
 _GAP_SHARE, _GAPS_M = 0.35, (0.002, 0.04)
 _ROOM_M = 0.006
@@ -54,7 +55,7 @@ def plan_push(planner: Planner, start: Angles, thing: Target, goal: Vector) -> P
     _require_a_clear_way(planner, thing, goal)
     floor_m = max(planner.world.table_m + planner.world.table_margin_m, thing.box.bottom + LEAST_MARGIN_M)
     tool_m = floor_m + model.finger_overhang_m + _HOVER_M
-    if tool_m - _PAST_TOOL_M > thing.box.top - _OVERLAP_M:
+    if tool_m - PAST_TOOL_M > thing.box.top - _OVERLAP_M:
         raise Refused(
             f"it is too low to push while the fingers keep {planner.world.table_margin_m * 1000:g} mm from the table"
         )
@@ -62,7 +63,7 @@ def plan_push(planner: Planner, start: Angles, thing: Target, goal: Vector) -> P
     jaw, point, pushing = model.jaw_angle(gap_m), shifted(model.tool, Z, gap_m / 2), planner.close.touching(thing)
     for pitch in (DOWN - steps * PITCH_STEP for steps in range(_LEAST_PITCH_STEPS)):
         # A tilted hand has one finger lower than the other.
-        at = *centre[:2], tool_m + math.cos(pitch) * (gap_m / 2 + _PAST_TOOL_M)
+        at = *centre[:2], tool_m + math.cos(pitch) * (gap_m / 2 + PAST_TOOL_M)
         sides = [
             (pose, side)
             for side in (heading.y, shifted((0, 0, 0), heading.y, -1))

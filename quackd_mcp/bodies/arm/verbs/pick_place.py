@@ -130,22 +130,22 @@ class PickAndPlace(Handling):
     async def pick(self, args: Pick, made: _Planned, call: Call) -> Outcome:
         task = await self._finished_plan(made)
         name = task.thing.name
-        self._scene.grasping = replace(task.thing, box=task.plan.thing, parts=())
+        self._scene.held_thing.expected = replace(task.thing, box=task.plan.thing, parts=())
         try:
             now = await self._take(task, call)
         except Interrupted as why:
-            self._scene.forget_held()
+            self._scene.held_thing.forget()
             return Outcome(False, f"did not pick up {name}: {why}")
         finally:
-            self._scene.grasping = None
+            self._scene.held_thing.expected = None
         hand = self._arm.model.hand_frame(self._scene.angles(now.position))
         lifted = replace(task.thing, box=task.plan.thing.seen_from(hand))
         found = await self._locator.recheck(lifted)
         if found and math.dist(found.box.centre, lifted.box.centre) > _IN_HAND_M:
-            self._scene.forget_held()
+            self._scene.held_thing.forget()
             return Outcome(False, f"the gripper holds something, but {name} is at {in_metres(found.box.centre)}")
         if not found and now.grip_doubt:
-            self._scene.forget_held()
+            self._scene.held_thing.forget()
             return Outcome(False, f"cannot tell whether {name} was picked up: {now.grip_doubt}")
         was, source = task.thing.box.centre, task.thing.source
         summary = f"picked up {name} at {in_metres(was)}, from {source}; the gripper still holds it after lifting"

@@ -87,3 +87,20 @@ async def test_goals_that_end_in_mid_path_leave_under_five_degrees(at_s):
         await rig.arm.follow([(50, 0, -20), (0, -60, 0), (-60, 0, 0, 0)], 0)
         await rig.arm.dwell(1)
         assert 1 < max(math.degrees(abs(a - b)) for a, b in zip(killed, servos.physics.world.angles, strict=True)) < 5
+
+
+async def test_a_hand_that_sticks_above_a_low_goal_is_not_carried_past_it_when_it_slips():
+    servos = SimServos(SO101, [], HOME)
+    async with bench(servos) as arm:
+        await arm.must("move_to", x=0.33, y=0, z=0.029, pitch=60)
+        friction, estimates, heights = servos.physics.model.dof_frictionloss, set(), []
+        usual = friction.copy()
+
+        def stick():
+            estimates.add(arm.body.arm._sag.estimate)
+            friction[:] = usual * (30 if len(estimates) <= 3 else 1)
+            heights.append(SO101.tool_position(servos.physics.world.angles)[2])
+
+        arm.body.arm.on_tick(stick)
+        await arm.must("move_to", x=0.33, y=0, z=0.025, pitch=60)
+        assert len(estimates) > 3 and min(heights) > 0.02

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from quackd_mcp.bodies.arm.models.catalogue import SO101
-from quackd_mcp.bodies.arm.planning.alignment import aligned
+from quackd_mcp.bodies.arm.planning.alignment import TOUCHES, aligned
 from quackd_mcp.common.errors import QuackdError
-from tests.support.sim import TOUCHES, touching
+from tests.support.sim import touching
 
 OFFSETS = np.array([3, -5, 4, -3, 20])
 AHEAD = tuple(np.subtract((0, 0, 0, 0, 2.8), OFFSETS))

@@ -17,22 +17,13 @@ from quackd_mcp.bodies.arm.backends.virtual.webcam import virtual_webcam
 from quackd_mcp.bodies.arm.commands.cli.workbench import Spot, Workbench
 from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, HAND
+from quackd_mcp.bodies.arm.planning.alignment import TOUCHES
 from quackd_mcp.bodies.arm.planning.kinematics import InverseKinematics
 from quackd_mcp.cli import robots
 from quackd_mcp.cli.terminal import agrees, say
 from quackd_mcp.common.errors import UsageError
 from quackd_mcp.common.folders import folder
 
-# Where the virtual hand rests the fingertip, as `quackd arm align` asks: x and y in metres, and the pitch in degrees.
-_TOUCHES = (
-    (0.15, 0, 90),
-    (0.2, 0.08, 90),
-    (0.27, -0.08, 85),
-    (0.27, 0, 50),
-    (0.33, 0.1, 45),
-    (0.39, -0.1, 45),
-    (0.44, 0, 30),
-)
 _CUBE = SceneEntry(name="cube").at(0.23, 0, 0)
 _START = (*SO101.folded[:GRIPPER], 10.0)
 # No real arm's zeros are exact, so alignment has something to find.
@@ -65,7 +56,7 @@ class Rehearsal(Workbench):
         if number == 0:
             self._bus.move_by_hand((0, 0, 0, 0, -math.degrees(SO101.links[HAND].skew)))
             return
-        x, y, pitch = _TOUCHES[number - 1]
+        x, y, pitch = TOUCHES[number - 1]
         travel = tuple((math.radians(low), math.radians(high)) for low, high in SO101.travel)
         fingertip = InverseKinematics(SO101, travel, 0, 0, SO101.fingertip)
         angles = next(fingertip.solutions((x, y, SO101.fingertip_radius_m), [math.radians(pitch)]))

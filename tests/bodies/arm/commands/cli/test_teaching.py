@@ -13,6 +13,7 @@ from quackd_mcp.bodies.arm.backends.real.servos import RealServos
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus, example_calibration
 from quackd_mcp.bodies.arm.commands.cli import app, teaching
 from quackd_mcp.bodies.arm.models.catalogue import SO101
+from quackd_mcp.bodies.arm.planning.alignment import TOUCHES
 from quackd_mcp.cli import robots
 from quackd_mcp.common.errors import QuackdError, UsageError
 from quackd_mcp.common.options import RobotOptions
@@ -21,7 +22,7 @@ from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.arm import PacedBus, flags, limp
 from tests.support.commands import call, clear_to_move, on_asyncio, quackd, stdio_client
 from tests.support.runs import InMemory, run_task
-from tests.support.sim import TOUCHES, bench, touching
+from tests.support.sim import bench, touching
 
 MOCK = "lerobot:mock"
 FOLD = (0, -103, 92, 75, 0, 1)
