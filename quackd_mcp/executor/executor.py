@@ -25,6 +25,7 @@ from quackd_mcp.executor.running import AdmittedCall, move, nested_name, read
 from quackd_mcp.executor.server_state import ServerState
 from quackd_mcp.executor.task import Task
 from quackd_mcp.executor.task_tools import TASK_TOOLS, Declare
+from quackd_mcp.executor.verbs import reported
 
 REMEMBERED_CALLS = 1000
 
@@ -100,7 +101,7 @@ class Executor:
         self.server.journal.call(client.name, tool, arguments, result.gate, result.summary)
 
     async def _reply(self, client: Client, result: CallResult) -> Reply:
-        state = self.server.state(client, await read(self.server.body))
+        state = self.server.state(client, result.reading or await read(self.server.body))
         summary = printable(result.summary)
         data = {"waiting": True} if result.question else result.data
         whole = Result(ok=result.ok, summary=summary, state=state, gate=result.gate, data=data)
@@ -163,7 +164,11 @@ class Executor:
         if result := self._last_gates(client, context, verb, args):
             return self._charged(client, verb, result)
         tasks = [] if free else self._step(client, gates.steps_for(seconds))
-        result = await (self._move(admitted, call_id, report) if gates.acts(verb) else admitted.look())
+        if name == "report_state":
+            # The gates' reading is the answer, so clients that poll cost one reading and not three.
+            result = replace(CallResult.of(reported(reading)), reading=reading)
+        else:
+            result = await (self._move(admitted, call_id, report) if gates.acts(verb) else admitted.look())
         if result.gate != "stopped":
             for task in tasks:
                 task.score(name, result.ok)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from quackd_mcp.bodies.seam import Outcome, Picture, Refused
+from quackd_mcp.bodies.seam import Outcome, Picture, Reading, Refused
 from quackd_mcp.common.errors import QuackdError, leaves
 from quackd_mcp.contract.results import Gate, Result
 from quackd_mcp.executor.approvals import PersonQuestion
@@ -26,6 +26,8 @@ class CallResult:
     picture: Picture | None = None
     question: PersonQuestion | None = None
     """What a person could answer to let this call through."""
+    reading: Reading | None = None
+    """The robot's state at the end of the call, if it need not be read again."""
 
     @classmethod
     def of(cls, found: Outcome | Refusal) -> "CallResult":

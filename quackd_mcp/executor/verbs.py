@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from quackd_mcp.bodies.seam import Body, Call, Outcome, Verb
+from quackd_mcp.bodies.seam import Body, Call, Outcome, Reading, Verb
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import VerbClass
 
 
+def reported(reading: Reading) -> Outcome:
+    return Outcome(reading.fault is None, reading.fault or reading.summary)
+
+
 def all_verbs(body: Body) -> dict[str, Verb[Any]]:
     async def report_state(args: Args, call: Call) -> Outcome:
-        reading = await body.read()
-        return Outcome(reading.fault is None, reading.fault or reading.summary)
+        return reported(await body.read())
 
     async def stop(args: Args, call: Call) -> Outcome:
         body.halt()
