@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import mujoco
 import numpy as np
 
-from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry, lay_out, load_scene
+from quackd_mcp.bodies.arm.backends.sim.scene import SceneEntry, lay_out, read_scene
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.body import ArmBody
 from quackd_mcp.bodies.arm.models.catalogue import SO101
@@ -103,6 +103,10 @@ async def bench(servos, spec="lerobot:mujoco", **parts):
         yield arm
     finally:
         await arm.body.close()
+
+
+def load_scene(model, path, seed):
+    return read_scene(model, path, seed).things
 
 
 def scene(seed=0, model=SO101, **items):

@@ -3,12 +3,11 @@ import math
 import pytest
 
 from pilot.programs.scripted import ScriptedModel
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.contract.duckfile import bundled_duck
 from tests.support.commands import on_asyncio
 from tests.support.runs import InMemory, run_task
-from tests.support.sim import simulated
+from tests.support.sim import load_scene, simulated
 
 pytestmark = on_asyncio
 

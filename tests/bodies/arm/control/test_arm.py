@@ -9,7 +9,6 @@ import anyio
 import pytest
 
 from quackd_mcp.bodies.arm.backends.mock import MockServos
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.control import state
 from quackd_mcp.bodies.arm.control.controller import PERIOD_S
@@ -18,7 +17,7 @@ from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, clamp
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import UsageError
 from tests.support.arm import on_the_bus, rigged
-from tests.support.sim import AROUND_THE_CUBE
+from tests.support.sim import AROUND_THE_CUBE, load_scene
 
 UPRIGHT = (0, 0, 0, 0, 0, 50)
 # Where the simulator's table and cube stop the arm, near enough.

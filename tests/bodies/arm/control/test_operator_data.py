@@ -10,7 +10,6 @@ from filelock import FileLock
 
 from quackd_mcp.bodies.arm.backends.mock import MockServos
 from quackd_mcp.bodies.arm.backends.real.servos import RealServos
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.bodies.arm.backends.virtual.bus import example_calibration
 from quackd_mcp.bodies.arm.control.joint_mapping import profile_store
 from quackd_mcp.bodies.arm.control.saved_poses import KEEP_OUTS, KeepOut, SavedPose, Step, library_store
@@ -19,7 +18,7 @@ from quackd_mcp.bodies.arm.planning import collision, grasps
 from quackd_mcp.common.store import Store
 from tests.support.arm import PacedBus
 from tests.support.commands import on_asyncio
-from tests.support.sim import bench, simulated
+from tests.support.sim import bench, load_scene, simulated
 
 pytestmark = on_asyncio
 

@@ -6,7 +6,6 @@ import anyio
 import pytest
 
 from quackd_mcp.bodies import extras
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.body import ArmBody
 from quackd_mcp.bodies.arm.models.catalogue import SO101
@@ -18,7 +17,7 @@ from quackd_mcp.executor.executor import Executor
 from quackd_mcp.executor.lease import Client
 from quackd_mcp.executor.server_state import ServerState
 from tests.support.commands import ROOT, on_asyncio
-from tests.support.sim import AROUND_THE_CUBE
+from tests.support.sim import AROUND_THE_CUBE, load_scene
 
 TASK = """---
 duck: 3

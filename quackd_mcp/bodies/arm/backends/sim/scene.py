@@ -191,11 +191,6 @@ def read_scene(model: ArmModel, path: Path | None, seed: int | None) -> SimScene
     return SimScene(lay_out(model, file.objects, seed or 0, str(path), pose, held), pose, bool(held))
 
 
-def load_scene(model: ArmModel, path: Path | None, seed: int | None) -> list[SimObject]:
-    """Only the things."""
-    return read_scene(model, path, seed).things
-
-
 def _built_in(model: ArmModel, seed: int | None) -> list[SimObject]:
     fixed = seed is None
     built_in = [

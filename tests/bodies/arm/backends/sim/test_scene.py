@@ -3,12 +3,12 @@ import math
 
 import pytest
 
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene, read_scene
+from quackd_mcp.bodies.arm.backends.sim.scene import read_scene
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.models.catalogue import SO100, SO101
 from quackd_mcp.common.errors import UsageError
 from tests.support.commands import on_asyncio
-from tests.support.sim import bench
+from tests.support.sim import bench, load_scene
 
 
 @pytest.fixture

@@ -3,11 +3,10 @@ import sys
 
 import pytest
 
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.models.catalogue import SO101
 from tests.support.arm import Rig
-from tests.support.sim import AROUND_THE_CUBE
+from tests.support.sim import AROUND_THE_CUBE, load_scene
 
 
 def opened(start=SO101.folded):

@@ -3,12 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from quackd_mcp.bodies.arm.backends.sim.scene import load_scene
 from quackd_mcp.bodies.arm.models.catalogue import SO101
 from quackd_mcp.bodies.arm.models.motor import STS3215_MOTOR
 from tests.support.arm import physical_servos, rigged
 from tests.support.commands import on_asyncio
-from tests.support.sim import AROUND_THE_CUBE
+from tests.support.sim import AROUND_THE_CUBE, load_scene
 
 pytestmark = on_asyncio
 
