@@ -185,6 +185,22 @@ class Histories(RuleBasedStateMachine):
         assert self.moved() == (asked and allowed and away)
         self.start_server()
 
+    @rule(event=st.sampled_from(["stop", "stall", "infeasible", "alarm", None]), success=st.booleans())
+    def a_task_moves_meets_something_and_ends(self, event, success):
+        """Rules drawn one by one seldom come in this order, which is the one that parking depends on."""
+        self.resume()
+        self.assess(ANN, "feasible")
+        self.move(ANN, "shoulder_pan", None)
+        if event == "stop":
+            self.stop(ANN)
+        elif event == "stall":
+            self.move(ANN, "shoulder_pan", "stall")
+        elif event == "infeasible":
+            self.assess(ANN, "infeasible")
+        elif event == "alarm":
+            self.a_servo_sets_an_alarm("encoder")
+        self.declare(ANN, success)
+
     @invariant()
     def nothing_else_has_sent_a_goal_or_cleared_a_latch(self):
         assert not self.moved()
