@@ -12,8 +12,9 @@ from math import copysign, exp
 from quackd_mcp.bodies.arm.control.grip import GraspDetector
 from quackd_mcp.bodies.arm.control.sag import BEARING, SagEstimate, SagModel
 from quackd_mcp.bodies.arm.control.servos import Telemetry
-from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, ELBOW, GRIPPER, JOINTS, LIFT, Pose, Ranges, clamp
+from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, ELBOW, GRIPPER, JOINTS, LIFT, Pose, Ranges
 from quackd_mcp.bodies.arm.models.tuning import Tuning
+from quackd_mcp.common.numbers import clamp
 
 # How long a pushed joint must stay put to count as stalled, and a closing jaw to count as touching something.
 STALL_S, CONTACT_S = 0.3, 0.15

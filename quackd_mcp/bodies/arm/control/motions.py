@@ -10,7 +10,8 @@ from quackd_mcp.bodies.arm.control.blending import part_way
 from quackd_mcp.bodies.arm.control.drive import STALL_S, Drive, MotionAborted
 from quackd_mcp.bodies.arm.control.table_watch import CLEAR_M, TableWatch
 from quackd_mcp.bodies.arm.control.trajectory import Trajectory, furthest
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose
+from quackd_mcp.common.numbers import clamp
 
 JointTarget = Sequence[float | None]
 """Values in the order of `JOINTS`. A joint that is None, or left off the end, stays as it is."""

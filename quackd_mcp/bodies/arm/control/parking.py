@@ -6,9 +6,10 @@ from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.controller import Snapshot
 from quackd_mcp.bodies.arm.control.servos import ServoFault
 from quackd_mcp.bodies.arm.control.state import by_name, in_words
-from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, GRIPPER, JOINTS, Pose, clamp, is_between
+from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, GRIPPER, JOINTS, Pose, is_between
 from quackd_mcp.bodies.seam import Outcome, Refused
 from quackd_mcp.common.errors import QuackdError
+from quackd_mcp.common.numbers import clamp
 
 NO_REST = "no rest pose is saved; fold the arm by hand and run `quackd arm set-rest`"
 UNWATCHED = (

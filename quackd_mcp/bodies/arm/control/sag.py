@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from quackd_mcp.bodies.arm.control.joint_mapping import JointMapping
 from quackd_mcp.bodies.arm.control.servos import Servos
-from quackd_mcp.bodies.arm.models.joints import ELBOW, LIFT, WRIST, Pose, clamp
+from quackd_mcp.bodies.arm.models.joints import ELBOW, LIFT, WRIST, Pose
+from quackd_mcp.common.numbers import clamp
 
 BEARING = (LIFT, ELBOW, WRIST)
 """The joints that bear the arm's weight."""

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from quackd_mcp.bodies.arm.control.arm import Arm
 from quackd_mcp.bodies.arm.control.controller import Snapshot
 from quackd_mcp.bodies.arm.control.servos import ServoFault
-from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, GRIPPER, JOINTS, Pose, clamp
+from quackd_mcp.bodies.arm.models.joints import ALL_JOINTS, GRIPPER, JOINTS, Pose
 from quackd_mcp.bodies.seam import Outcome, Reading
-from quackd_mcp.common.numbers import rounded
+from quackd_mcp.common.numbers import clamp, rounded
 
 _FLICKER_C = 2
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from quackd_mcp.common.numbers import clamp
+
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 ALL_JOINTS = range(len(JOINTS))
 PAN, LIFT, ELBOW, WRIST, ROLL, GRIPPER = ALL_JOINTS
@@ -13,10 +15,6 @@ Pose = tuple[float, ...]
 Angles = Sequence[float]
 """The model's joint angles in radians. The last is the jaw's."""
 Ranges = tuple[tuple[float, float], ...]
-
-
-def clamp(value: float, low: float, high: float) -> float:
-    return max(low, min(high, value))
 
 
 def clamp_pose(pose: Pose, ranges: Ranges) -> Pose:

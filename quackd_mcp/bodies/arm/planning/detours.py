@@ -6,8 +6,9 @@ from functools import cache
 from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, PAN, ROLL, Angles, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, PAN, ROLL, Angles
 from quackd_mcp.common.geometry import Z, shifted
+from quackd_mcp.common.numbers import clamp
 
 if TYPE_CHECKING:
     from quackd_mcp.bodies.arm.planning.planner import Path, Planner

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles
 from quackd_mcp.bodies.arm.planning.contact import PAST_TOOL_M
 from quackd_mcp.bodies.arm.planning.hand_moves import GraspPlan, rise, sideways, way_in, with_jaw
 from quackd_mcp.bodies.arm.planning.kinematics import DOWN, hand_axes, roll_towards
@@ -15,6 +15,7 @@ from quackd_mcp.bodies.arm.planning.planner import Planner
 from quackd_mcp.bodies.arm.planning.targets import Target, in_the_hand, riding_on
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.geometry import Box, Vector, Z, dot, in_metres, shifted, upright
+from quackd_mcp.common.numbers import clamp
 
 # How far the tool point may be below a thing's top, and above it.
 _DEEPEST_GRIP_M, _HIGHEST_GRIP_M = 0.02, 0.003

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Angles
 from quackd_mcp.bodies.arm.planning.free_spots import Spots, clearance, grid, nearest_first, spots_on
 from quackd_mcp.bodies.arm.planning.grasps import MOST_TILT, PITCH_STEP
 from quackd_mcp.bodies.arm.planning.hand_moves import GraspPlan, hand_boxes, rise, sideways, way_in
@@ -19,6 +19,7 @@ from quackd_mcp.bodies.arm.planning.planner import Planner
 from quackd_mcp.bodies.arm.planning.targets import WALL_M, Target, is_inside, support_of
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.geometry import Box, Frame, Vector, Z, dot, in_metres, shifted, upright
+from quackd_mcp.common.numbers import clamp
 
 # How much wider the jaw opens to let go, and how far the fixed finger then backs off.
 _OPENING_M, _ASIDE_M = 0.009, 0.004

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quackd_mcp.bodies.arm.models.joints import ROLL, Angles, clamp
+from quackd_mcp.bodies.arm.models.joints import ROLL, Angles
 from quackd_mcp.bodies.arm.planning.contact import PAST_TOOL_M
 from quackd_mcp.bodies.arm.planning.free_spots import clearance, spots_on
 from quackd_mcp.bodies.arm.planning.grasps import PITCH_STEP, pose_facing
@@ -16,6 +16,7 @@ from quackd_mcp.bodies.arm.planning.planner import Path, Planner
 from quackd_mcp.bodies.arm.planning.targets import Target, riding_on
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.geometry import Box, Frame, Vector, Z, in_metres, shifted, upright
+from quackd_mcp.common.numbers import clamp
 
 _STEP_M, _RUN_UP_M, _BACK_OFF_M, _ABOVE_M = 0.005, 0.01, 0.008, 0.015
 # The fingertips' height above the least that is allowed, and how far they must reach below the thing's top.

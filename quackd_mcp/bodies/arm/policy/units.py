@@ -10,8 +10,9 @@ from enum import StrEnum
 from math import pi
 
 from quackd_mcp.bodies.arm.control.servos import Servos
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose
 from quackd_mcp.common.errors import QuackdError, UsageError
+from quackd_mcp.common.numbers import clamp
 
 Statistics = Mapping[str, Sequence[float]]
 """One feature of the training data: "min", "mean" and so on, each with a value for every joint."""

@@ -12,7 +12,7 @@ from quackd_mcp.bodies.arm.control.controller import Snapshot
 from quackd_mcp.bodies.arm.control.motions import Stage
 from quackd_mcp.bodies.arm.control.saved_poses import MOST_VIA, known_name
 from quackd_mcp.bodies.arm.control.state import in_words
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Pose, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, ROLL, Pose
 from quackd_mcp.bodies.arm.planning.kinematics import DOWN, pitch_of
 from quackd_mcp.bodies.arm.planning.planning_scene import UNALIGNED_MARGIN_M, PlanningScene
 from quackd_mcp.bodies.arm.verbs.arguments import LONGEST_PATH_S, VIA, Duration, Metres, Move, Touch, one_of, within
@@ -28,6 +28,7 @@ from quackd_mcp.bodies.arm.verbs.running import (
 )
 from quackd_mcp.bodies.seam import Call, Outcome, Refused, Verb
 from quackd_mcp.common.geometry import by_axis, in_metres
+from quackd_mcp.common.numbers import clamp
 from quackd_mcp.common.schema import Args
 from quackd_mcp.contract.verbs import ARM_MOTION
 

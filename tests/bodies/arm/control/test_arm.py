@@ -13,9 +13,10 @@ from quackd_mcp.bodies.arm.backends.sim.servos import SimServos
 from quackd_mcp.bodies.arm.control import state
 from quackd_mcp.bodies.arm.control.controller import PERIOD_S
 from quackd_mcp.bodies.arm.models.catalogue import SO101
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS
 from quackd_mcp.bodies.seam import Refused
 from quackd_mcp.common.errors import UsageError
+from quackd_mcp.common.numbers import clamp
 from tests.support.arm import on_the_bus, rigged
 from tests.support.sim import AROUND_THE_CUBE, load_scene
 

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -13,7 +13,7 @@ from quackd_mcp.bodies.arm.backends.real.registers import HOMING_OFFSET, MAX_POS
 from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Ranges
 from quackd_mcp.common.errors import UsageError, near_miss
 from quackd_mcp.common.files import read_text
-from quackd_mcp.common.schema import Closed, Invalid, explain
+from quackd_mcp.common.schema import Closed, Invalid, explain, refuse_conflicting_keys
 
 # LeRobot divides by 4095, not 4096.
 DEG_PER_TICK = 360 / (TURN - 1)
@@ -133,17 +133,9 @@ def locate(given: str | None) -> Path:
     return known[name]
 
 
-def _agreeing(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) is not value and found[key] != value:
-            raise ValueError(f"'{key}' is given twice, with different values")
-    return found
-
-
 def load(path: Path) -> Calibration:
     try:
-        data = json.loads(read_text(path, _MOST_BYTES), object_pairs_hook=_agreeing)
+        data = json.loads(read_text(path, _MOST_BYTES), object_pairs_hook=refuse_conflicting_keys)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not valid JSON: {error}") from None
     if isinstance(data, dict) and isinstance(data.get("homing_offset"), list):

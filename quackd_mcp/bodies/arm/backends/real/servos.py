@@ -13,9 +13,10 @@ from quackd_mcp.bodies.arm.backends.real.inspection import survey
 from quackd_mcp.bodies.arm.control.servos import ServoFault, Servos, Telemetry
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
 from quackd_mcp.bodies.arm.models.catalogue import arm_model
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, JOINTS, Pose
 from quackd_mcp.bodies.arm.models.motor import GRIPPER_DUTY, ServoMotor
 from quackd_mcp.bodies.seam import Outcome
+from quackd_mcp.common.numbers import clamp
 from quackd_mcp.common.options import RobotOptions
 
 log = logging.getLogger(__name__)

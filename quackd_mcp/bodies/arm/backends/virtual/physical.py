@@ -12,9 +12,10 @@ from quackd_mcp.bodies.arm.backends.sim.physics import Physics
 from quackd_mcp.bodies.arm.backends.sim.scene import SimObject
 from quackd_mcp.bodies.arm.backends.virtual.bus import VirtualBus
 from quackd_mcp.bodies.arm.models.arm_model import ArmModel
-from quackd_mcp.bodies.arm.models.joints import GRIPPER, Pose, clamp
+from quackd_mcp.bodies.arm.models.joints import GRIPPER, Pose
 from quackd_mcp.bodies.arm.models.motor import STS3215_MOTOR, ServoMotor
 from quackd_mcp.common.geometry import Vector
+from quackd_mcp.common.numbers import clamp
 
 _RAD_PER_TICK = math.radians(DEG_PER_TICK)
 

@@ -4,7 +4,7 @@ from math import copysign, exp, inf
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.real.calibration import Motor
-from quackd_mcp.bodies.arm.models.joints import clamp
+from quackd_mcp.common.numbers import clamp
 
 _FASTEST = 3000
 _OVERLOAD_TIME, _OVERLOAD_LEVEL = reg.Register(35), reg.Register(36)

@@ -9,7 +9,7 @@ import pytest
 
 from quackd_mcp.bodies.arm.backends.real import registers as reg
 from quackd_mcp.bodies.arm.backends.virtual.servo import VirtualServo
-from quackd_mcp.bodies.arm.models.joints import clamp
+from quackd_mcp.common.numbers import clamp
 from tests.support.arm import limp, on_the_bus, written
 from tests.support.commands import on_asyncio
 
